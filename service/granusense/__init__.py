@@ -1,0 +1,1 @@
+"""Real-time soft sensor for fluid-bed granulation."""

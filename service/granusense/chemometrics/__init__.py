@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the mathematics, with no knowledge of files, units or plants."""
