@@ -1,4 +1,4 @@
-"""Moist air at atmospheric pressure. Temperatures in °C, pressures in Pa, humidity in kg of water per kg of air."""
+"""Moist air at atmospheric pressure. Units are °C, Pa, and kg of water per kg of dry air."""
 
 from math import exp
 

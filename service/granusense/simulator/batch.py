@@ -13,7 +13,7 @@ from granusense.simulator.spectrometer import Array, Spectrometer, draw_probe_ef
 
 
 class Batch:
-    """The seed and the number fix its whole course. Times are seconds since its start, and negative before it."""
+    """The seed and the number fix its whole course. Times are seconds since its start."""
 
     def __init__(self, seed: int, number: int, scale: Scale) -> None:
         if seed < 0:

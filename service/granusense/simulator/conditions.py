@@ -35,7 +35,7 @@ def draw_conditions(scale: Scale, random: np.random.Generator) -> Conditions:
 
     return Conditions(
         scale=scale,
-        # A full minute of spread, so that rows exported each minute meet the start of spraying at every stage.
+        # A full minute of spread lets rows a minute apart catch every stage of the start of spraying.
         preheat_seconds=around(180, 30),
         air_volume=scale.air_volume * around(1, 0.03),
         spraying_temperature=around(scale.inlet_temperature, 3),

@@ -39,8 +39,10 @@ def read_tags(state: State, conditions: Conditions, random: np.random.Generator)
         "ambient_humidity": (relative_humidity(state.inlet_humidity, conditions.ambient_temperature), 0.6),
         "binder_sprayed": (state.binder_sprayed, 0.0004 * scale.charge),
     }
-    values, noise = zip(*value_and_noise.values(), strict=True)
-    return dict(zip(value_and_noise, random.normal(values, noise).tolist(), strict=True))
+    values, noise = np.array(list(value_and_noise.values())).T
+    return dict(
+        zip(value_and_noise, (values + noise * random.standard_normal(len(noise))).tolist(), strict=True)
+    )
 
 
 def reference_values(truth: dict[str, float], random: np.random.Generator) -> dict[str, float]:

@@ -1,0 +1,64 @@
+"""`granusense simulate`: a simulated granulator, live or as a file."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Run or export a simulated fluid-bed granulator.", no_args_is_help=True)
+
+Seed = Annotated[int, typer.Option(help="The same seed gives the same batches.")]
+Points = Annotated[int, typer.Option(help="Points in a spectrum: 256 (nm) or 2201 (cm-1).")]
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(help="Port on 127.0.0.1.")] = 4840,
+    seed: Seed = 1,
+    scale: Annotated[str, typer.Option(help="laboratory, pilot or commercial.")] = "pilot",
+    points: Points = 256,
+    speed: Annotated[float, typer.Option(help="Simulated seconds in one real second.")] = 1.0,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(help="fouled-probe, bias:TAG:OFFSET, dead:TAG or lost-link:SECONDS. May be repeated."),
+    ] = None,
+) -> None:
+    """Play simulated batches on an OPC UA server until interrupted."""
+    import asyncio
+
+    from granusense.simulator.server import PlantServer
+
+    async def play() -> None:
+        plant = PlantServer(port, seed=seed, scale=scale, points=points, speed=speed)
+        for description in fault or ():
+            plant.faults.inject(description)
+        async with plant:
+            typer.echo(
+                f"Simulated {scale} granulator at {plant.url}, speed {speed:g}×. Ctrl+C stops it.", err=True
+            )
+            await plant.run()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(play())
+
+
+@app.command()
+def export(
+    path: Annotated[Path, typer.Argument(help="The CSV file to write.")],
+    batches: Annotated[int, typer.Option(help="How many batches in all.")] = 12,
+    seed: Seed = 0,
+    scale: Annotated[
+        list[str] | None,
+        typer.Option(help="laboratory, pilot (the default) or commercial. Repeat it to take scales in turn."),
+    ] = None,
+    points: Points = 256,
+    interval: Annotated[float, typer.Option(help="Simulated seconds between rows.")] = 60.0,
+) -> None:
+    """Write simulated batches, with reference values, to a CSV file for calibration."""
+    from granusense.simulator.export import export_batches
+
+    export_batches(
+        path, batches=batches, seed=seed, scales=scale or ["pilot"], points=points, interval=interval
+    )
+    typer.echo(f"Wrote {batches} simulated {'batch' if batches == 1 else 'batches'} to {path}.", err=True)

@@ -1,0 +1,90 @@
+"""The simulator's OPC UA namespace: variables with dotted string ids, in folders that follow the dots."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, cast
+
+from asyncua import ua
+from asyncua.common.node import Node
+from asyncua.common.utils import ServiceError
+from asyncua.server.address_space import NodeData
+from asyncua.server.server import Server
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.status_codes import StatusCodes
+
+from granusense.errors import UserError
+
+NAMESPACE = "urn:granusense:simulator"
+
+
+def node_id(name: str) -> str:
+    return f"nsu={NAMESPACE};s={name}"
+
+
+class Nodes:
+    def __init__(self, server: Server, namespace_index: int) -> None:
+        self._server = server
+        self._index = namespace_index
+        self._folders: dict[str, Node] = {"": server.nodes.objects}
+        self._types: dict[str, ua.VariantType] = {}
+
+    async def add(
+        self, name: str, value: object, kind: ua.VariantType, *, unit: str = "", writable: bool = False
+    ) -> None:
+        folder, _, leaf = name.rpartition(".")
+        parent = await self._folder(folder)
+        node = await parent.add_variable(self._id(name), self._browse_name(leaf), ua.Variant(value, kind))
+        self._types[name] = kind
+        if isinstance(value, list):
+            await node.write_value_rank(ua.ValueRank.OneDimension)
+            dimensions = ua.Variant([len(value)], ua.VariantType.UInt32)
+            await node.write_attribute(AttributeIds.ArrayDimensions, ua.DataValue(dimensions))
+        if unit:
+            # The standard's id for a unit that is given by its name alone is -1.
+            information = ua.EUInformation(UnitId=ua.Int32(-1), DisplayName=ua.LocalizedText(unit))
+            browse_name = ua.QualifiedName("EngineeringUnits", ua.UInt16(0))
+            await node.add_property(self._id(f"{name}.EngineeringUnits"), browse_name, information)
+        if writable:
+            await node.set_writable()
+
+    def on_write(self, name: str, apply: Callable[[Any], None]) -> None:
+        """Pass each written value to `apply`, and refuse the write if that raises `UserError`."""
+
+        def setter(node: NodeData, attribute: AttributeIds, written: ua.DataValue) -> None:
+            value = written.Value.Value if written.Value else None
+            if not isinstance(value, bool | float):
+                raise ServiceError(StatusCodes.BadTypeMismatch)
+            try:
+                apply(value)
+            except UserError as error:
+                raise ServiceError(StatusCodes.BadOutOfRange) from error
+            node.attributes[attribute].value = written
+
+        self._server.set_attribute_value_setter(self._id(name), setter)
+
+    def read(self, name: str) -> Any:
+        variant = self._server.read_attribute_value(self._id(name)).Value
+        return variant.Value if variant else None
+
+    async def publish(self, name: str, value: object, time: datetime) -> None:
+        """None goes out as a sensor failure."""
+        if value is None:
+            variant, status = ua.Variant(), ua.StatusCode(ua.UInt32(StatusCodes.BadSensorFailure))
+        else:
+            variant, status = ua.Variant(value, self._types[name]), ua.StatusCode()
+        stamp = cast(ua.DateTime, time)
+        reading = ua.DataValue(variant, status, SourceTimestamp=stamp, ServerTimestamp=stamp)
+        await self._server.write_attribute_value(self._id(name), reading)
+
+    async def _folder(self, name: str) -> Node:
+        if name not in self._folders:
+            above, _, leaf = name.rpartition(".")
+            parent = await self._folder(above)
+            self._folders[name] = await parent.add_folder(self._id(name), self._browse_name(leaf))
+        return self._folders[name]
+
+    def _id(self, name: str) -> ua.NodeId:
+        return ua.NodeId(ua.String(name), ua.Int16(self._index))
+
+    def _browse_name(self, leaf: str) -> ua.QualifiedName:
+        return ua.QualifiedName(leaf, ua.UInt16(self._index))

@@ -1,0 +1,47 @@
+"""A granulator that runs batch after batch, with faults on its instruments."""
+
+from granusense.simulator.batch import Batch
+from granusense.simulator.faults import Faults
+from granusense.simulator.process import Phase
+from granusense.simulator.scales import scale_named
+from granusense.simulator.spectrometer import Array, Spectrometer
+
+IDLE_SECONDS = 60.0
+
+
+class Plant:
+    def __init__(self, *, seed: int, scale: str, points: int) -> None:
+        self.faults = Faults()
+        self.spectrometer = Spectrometer(points)
+        self._seed = seed
+        self._batch = Batch(seed, 1, scale_named(scale))
+        self._seconds = -IDLE_SECONDS
+
+    def advance(self, seconds: float) -> None:
+        """Never steps over the idle spell, so that clients see each batch end however fast the plant runs."""
+        self._seconds += seconds
+        if self._seconds >= self._batch.duration:
+            self._batch = Batch(self._seed, self._batch.number + 1, self._batch.conditions.scale)
+            self._seconds = -IDLE_SECONDS
+
+    @property
+    def phase(self) -> Phase:
+        return self._batch.phase(self._seconds)
+
+    @property
+    def batch_id(self) -> str:
+        return "" if self.phase == "idle" else self._batch.id
+
+    @property
+    def truth(self) -> dict[str, float]:
+        return self._batch.truth(self._seconds)
+
+    def read_tags(self) -> dict[str, float | None]:
+        """A dead sensor reads None."""
+        return {
+            tag: None if tag in self.faults.dead_sensors else value + self.faults.biases.get(tag, 0.0)
+            for tag, value in self._batch.tags(self._seconds).items()
+        }
+
+    def read_spectrum(self) -> Array:
+        return self._batch.spectrum(self._seconds, self.spectrometer, fouled=self.faults.fouled_probe)
