@@ -1,0 +1,19 @@
+"""Vector products for a stack of fits, and their much cheaper calls for a lone fit with no stack axis."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from granusense.chemometrics.arrays import Array
+
+
+class Products(NamedTuple):
+    inner: Callable[[Array, Array], Array]  # its result broadcasts against the vectors
+    matvec: Callable[[Array, Array], Array]
+    vecmat: Callable[[Array, Array], Array]
+
+
+STACKED = Products(partial(np.vecdot, keepdims=True), np.matvec, np.vecmat)
+LONE = Products(np.ndarray.dot, np.ndarray.dot, np.ndarray.dot)
