@@ -1,0 +1,1 @@
+"""Timings beside peers. Run each as `python -m benchmarks.<name>`."""
