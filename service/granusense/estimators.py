@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from granusense.chemometrics.arrays import Array, Index
 from granusense.chemometrics.lwpls import LocalPLS
 from granusense.chemometrics.pls import fit_pls
+from granusense.chemometrics.products import everywhere
 from granusense.chemometrics.scaling import Scaling
 from granusense.chemometrics.validation import cross_validate_lwpls, cross_validate_pls
 
@@ -62,7 +63,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
             and X.shape[1:] == (getattr(self, "n_features_in_", None),)
             and len(X)
             and not hasattr(self, "feature_names_in_")
-            and np.isfinite(X).all()
+            and everywhere(np.isfinite(X))
             and self.__sklearn_is_fitted__()
         ):
             return X

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from granusense.chemometrics.arrays import Array, Mask
-from granusense.chemometrics.products import LONE, Products
+from granusense.chemometrics.products import LONE, Products, everywhere
 
 # A component that explains this small a part of what an earlier one did is made of rounding errors.
 _NEGLIGIBLE = 1e-14
@@ -45,17 +45,31 @@ class Components:
     blurred: Mask  # (B,): the fit ended early, at a score that could not be told from rounding
     weights: Array  # (B, A, K)
     overlap: Array  # (B, A, A): weight a times loading b, a lower triangle with a unit diagonal
-    rotations: Array  # (B, A, K)
     y_loadings: Array  # (B, A, M)
     variance: Array  # (B, A): weighted mean square of each score; infinite where not found
     scores: Array  # (A, B, S)
     regressors: Array  # (A, B, S): weighed scores over their variance
 
+    @property
+    def rotations(self) -> Array:
+        """(B, A, K)."""
+        rotations: Array = self._unmixing().mT @ self.weights
+        return rotations
+
+    def project(self, centred: Array) -> Array:
+        """The scores (B, n, A) of n new rows (B, n, K) for each model."""
+        scores: Array = centred @ self.weights.mT @ self._unmixing()
+        return scores
+
+    def _unmixing(self) -> Array:
+        # Inverted as an upper triangle, which needs no pivoting, so zero rows stay exactly zero.
+        return np.asarray(np.linalg.inv(self.overlap.mT))
+
     def loadings(self) -> Array:
         """(B, A, K)."""
         loadings: Array = self.overlap.mT @ self.weights
         # That is each loading's part along the weights. With one target, only the last has another part.
-        first = -1 if self.y_loadings.shape[2] == 1 and self.found.all() else 0
+        first = -1 if self.y_loadings.shape[2] == 1 and everywhere(self.found) else 0
         rest = self.problems.covariance(self.regressors[first:]).swapaxes(0, 1)
         loadings[:, first:] += rest - (rest @ self.weights.mT) @ self.weights
         return loadings
@@ -90,7 +104,7 @@ def extract(problems: Problems, components: int, y_scale: Array) -> Components:
     count = min(components, inputs)
     weights = np.empty((count, batch, inputs))
     scores, regressors = np.empty((count, batch, size)), np.empty((count, batch, size))
-    overlap = np.zeros((count, batch, count))
+    overlap = _identity(count)[:, None].repeat(batch, axis=1)
     variance = np.empty((count, batch, 1))
     slopes = np.empty((count, targets, batch, 1))
     unexplained = problems.weighted_targets.copy()
@@ -103,25 +117,22 @@ def extract(problems: Problems, components: int, y_scale: Array) -> Components:
             _iterate(problems, None, unexplained[0, 0], *vectors, variance.ravel(), slopes.ravel())
         else:
             _iterate(problems, y_scale, unexplained, weights, scores, regressors, overlap, variance, slopes)
-        W, triangle = weights.swapaxes(0, 1), overlap.swapaxes(0, 1) + _identity(count)
+        W, triangle = weights.swapaxes(0, 1), overlap.swapaxes(0, 1)
         spread, y_loadings = variance[..., 0].T, slopes[..., 0].transpose(2, 0, 1)
         gain = y_loadings**2 * spread[..., None]
-        useful = (gain > _NEGLIGIBLE**2 * np.maximum.accumulate(gain, axis=1)).any(axis=2)
+        matters = gain > _NEGLIGIBLE**2 * np.maximum.accumulate(gain, axis=1)
+        useful = matters[..., 0] if targets == 1 else matters.any(axis=2)
         sharp = spread > np.matvec(W * W, problems.noise)
 
     found, blurred = useful & sharp, np.zeros(batch, dtype=bool)
-    if not found.all():
+    if not everywhere(found):
         found = np.logical_and.accumulate(found, axis=1)
         blurred = ~sharp[np.arange(batch), found.argmin(axis=1)]
         lost = ~found
         W[lost] = scores[lost.T] = regressors[lost.T] = y_loadings[lost] = 0.0
         triangle = np.where(lost[..., None], _identity(count), triangle)
         spread[lost] = np.inf
-    # Inverted as an upper triangle, which needs no pivoting, so zero rows stay exactly zero.
-    rotations = np.linalg.inv(triangle.mT).mT @ W
-    return Components(
-        problems, found, blurred, W, triangle, rotations, y_loadings, spread, scores, regressors
-    )
+    return Components(problems, found, blurred, W, triangle, y_loadings, spread, scores, regressors)
 
 
 def _iterate(

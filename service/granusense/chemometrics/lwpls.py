@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from granusense.chemometrics.arrays import Array, Mask
+from granusense.chemometrics.compact import CompactLibrary
 from granusense.chemometrics.kernel import Components, extract, repeat_last
-from granusense.chemometrics.library import BLOCK, Library, WeightedRows
+from granusense.chemometrics.library import BLOCK, Library
 from granusense.chemometrics.neighbours import moments, similarity, squared_distances
+from granusense.chemometrics.products import everywhere
 from granusense.chemometrics.scaling import Scaling
 
 
@@ -35,6 +37,7 @@ class LocalPLS:
         # Products with a tall library stream fastest along its columns.
         self._library = replace(library, rows=np.asfortranarray(library.rows))
         self._lengths = np.vecdot(library.rows, library.rows)
+        self._compact = CompactLibrary.of(library)
 
     def solve(
         self, queries: Array, components: int, localizations: Sequence[float], diagnostics: bool = True
@@ -49,7 +52,7 @@ class LocalPLS:
         inside, outside = self._project(queries)
         beyond = np.vecdot(outside, outside)
         weights = self._weights(inside, beyond, localizations)
-        result = fit_locally(self._library, inside, weights, components, diagnostics)
+        result = self._fit(inside, weights, components, diagnostics)
         if result.q is not None:
             np.add(result.q, beyond[:, None, None], out=result.q)
         return result
@@ -60,7 +63,7 @@ class LocalPLS:
         weights = self._weights(inside, np.vecdot(outside, outside), [localization])
         fit = self._library.fit(components, weights[0, 0])
         centred = inside - fit.problems.x_mean
-        scores = np.matvec(fit.rotations, centred)
+        scores = fit.project(centred[:, None])[:, 0]
         mean, variance = _score_moments(fit, None)
         slope = np.vecmat((scores - mean) / variance, fit.rotations)[0]
         residual = fit.residuals(centred[:, None], scores[:, None], fit.loadings())[0, 0, -1]
@@ -74,17 +77,24 @@ class LocalPLS:
         """How many of so many components the library holds when all its rows count alike."""
         return int(self._library.fit(components).found.sum())
 
+    def _fit(self, inside: Array, weights: Array, components: int, diagnostics: bool) -> LocalResult:
+        if self._compact and weights.shape[:2] == (1, 1):
+            turned = inside @ self._compact.axes
+            if fit := self._compact.trusted_fit(turned[0], components, weights[0, 0]):
+                return _answer(fit, turned, weights, components, diagnostics, None)
+        return fit_locally(self._library, inside, weights, components, diagnostics)
+
     def _project(self, queries: Array) -> tuple[Array, Array]:
         """The queries in the library's coordinates, and what those leave out of them in scaled space."""
         if queries.shape[1:] != self.x_mean.shape:
             raise ValueError(f"queries must be rows of {len(self.x_mean)} inputs, not shape {queries.shape}")
-        if not np.isfinite(queries).all():
+        if not everywhere(np.isfinite(queries)):
             raise ValueError("queries must hold only finite numbers")
         scaled = (queries - self.x_mean) / self.x_scale
         if self._basis is None:
             return scaled, scaled[:, :0]
-        inside = scaled @ self._basis
-        return inside, scaled - inside @ self._basis.T
+        inside = scaled.dot(self._basis)
+        return inside, scaled - inside.dot(self._basis.T)
 
     def _weights(self, inside: Array, beyond: Array, localizations: Sequence[float]) -> Array:
         squares = squared_distances(self._library.rows, inside, self._lengths)
@@ -113,14 +123,21 @@ def fit_locally(
     In cross-validation each query also has its fold's rows `allowed` (Q, N), `stretch` (Q, K) and
     `y_scale` (Q, M).
     """
-    count, localizations, rows = weights.shape
+    _, localizations, rows = weights.shape
     if stretch is not None:
         queries, stretch = queries * stretch, stretch.repeat(localizations, axis=0)
-    problems = WeightedRows(library, weights.reshape(-1, rows), stretch)
+    problems = library.weighted(weights.reshape(-1, rows), stretch)
     y_scale = library.y_scale if y_scale is None else y_scale.repeat(localizations, axis=0)
-    fit = extract(problems, components, y_scale)
-    centred = (queries.repeat(localizations, axis=0) - problems.x_mean)[:, None]
-    scores = centred @ fit.rotations.mT
+    return _answer(extract(problems, components, y_scale), queries, weights, components, diagnostics, allowed)
+
+
+def _answer(
+    fit: Components, queries: Array, weights: Array, components: int, diagnostics: bool, allowed: Mask | None
+) -> LocalResult:
+    """Put each query (Q, K) through the L models that were fitted for it under weights (Q, L, N)."""
+    count, localizations, _ = weights.shape
+    centred = (queries.repeat(localizations, axis=0) - fit.problems.x_mean)[:, None]
+    scores = fit.project(centred)
 
     def by_query(values: Array) -> Array:
         return repeat_last(values.reshape(count, localizations, *values.shape[2:]), components)

@@ -20,8 +20,10 @@ def squared_distances(rows: Array, queries: Array, lengths: Array, stretch: Arra
     """
     pulled = queries if stretch is None else queries * stretch**2
     both = lengths + np.vecdot(pulled, queries)[:, None]
-    squares: Array = both - (2 * pulled) @ rows.T
+    squares: Array = both - (2 * pulled).dot(rows.T)
     close = squares < _CLOSE * both
+    if not np.count_nonzero(close):
+        return squares
     for query in close.any(axis=1).nonzero()[0]:
         gaps = rows[close[query]] - queries[query]
         if stretch is not None:
@@ -34,13 +36,16 @@ def similarity(distances: Array, localizations: Sequence[float], allowed: Mask |
     """Weights (Q, L, N) that sum to 1: exp(−(d − min d) / (sd(d) · φ)), over the `allowed` (Q, N) rows."""
     if not len(localizations) or not all(localization > 0 for localization in localizations):
         raise ValueError(f"localizations must be one or more positive numbers, not {list(localizations)}")
-    nearest = (distances if allowed is None else np.where(allowed, distances, np.inf)).min(axis=1)[:, None]
+    shape = len(distances), len(localizations), -1
+    if len(distances) == 1:
+        distances = distances[0]  # A lone query's statistics are then scalars, which cost far less.
+    nearest = (distances if allowed is None else np.where(allowed, distances, np.inf)).min(axis=-1)
     _, variance = moments(distances, allowed)
-    spread = np.maximum(np.sqrt(variance)[:, None], _EQUAL * nearest + _TINY)
-    closeness = (nearest - distances) / spread
+    spread = np.maximum(variance**0.5, _EQUAL * nearest + _TINY)
+    closeness = ((nearest - distances.T) / spread).T
     if allowed is not None:
-        closeness *= allowed
-    weights: Array = np.exp(closeness[:, None] / np.asarray(localizations)[:, None])
+        closeness *= allowed.reshape(closeness.shape)
+    weights: Array = np.exp(closeness[..., None, :] / np.asarray(localizations)[:, None]).reshape(shape)
     if allowed is not None:
         weights *= allowed[:, None]
     weights /= weights.sum(axis=2, keepdims=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from granusense.chemometrics.arrays import Array
+from granusense.chemometrics.arrays import Array, Mask
 
 
 class Products(NamedTuple):
@@ -17,3 +17,8 @@ class Products(NamedTuple):
 
 STACKED = Products(partial(np.vecdot, keepdims=True), np.matvec, np.vecmat)
 LONE = Products(np.ndarray.dot, np.ndarray.dot, np.ndarray.dot)
+
+
+def everywhere(mask: Mask) -> bool:
+    """`mask.all()`, in a third of the time on a small mask."""
+    return bool(np.count_nonzero(mask) == mask.size)

@@ -128,7 +128,7 @@ def _project(result: HeldOut, fit: Components, rows: Array, held: list[Index], s
         if stretch is not None:
             centred *= stretch[:, None]
         centred -= fit.problems.x_mean[:, None]
-        scores = centred @ fit.rotations.mT
+        scores = fit.project(centred)
         t2 = q = None
         if loadings is not None:
             t2 = repeat_last((scores**2 / variance[:, None]).cumsum(axis=2), components)[:, :, None]
