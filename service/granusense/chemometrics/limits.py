@@ -1,0 +1,33 @@
+"""Control limits for T² and Q, and the width of prediction intervals."""
+
+import numpy as np
+from scipy import special
+
+from granusense.chemometrics.arrays import Array, Index
+
+# Q below this share of the inputs' variance is rounding error.
+NEGLIGIBLE = 1e-10
+
+
+def t2_limit(components: int, rows: int, confidence: float) -> float:
+    """Hotelling's limit for a sample that took no part in the fit."""
+    spread = components * (rows**2 - 1) / (rows * (rows - components))
+    return spread * float(special.fdtri(components, rows - components, confidence))
+
+
+def q_limit(held_out_q: Array, input_variance: float, confidence: float) -> float:
+    """Box's scaled χ², matched to the mean and variance of Q on rows that the fit never saw."""
+    floor = NEGLIGIBLE * input_variance
+    mean = float(held_out_q.mean())
+    if mean <= floor:
+        return floor
+    relative_variance = max(float((held_out_q / mean).var(ddof=1)), NEGLIGIBLE)
+    return mean * relative_variance / 2 * float(special.chdtri(2 / relative_variance, 1 - confidence))
+
+
+def error_quantile(errors: Array, groups: Index, coverage: float) -> Array:
+    """The size (M,) that `coverage` of the errors (N, M) stay under, with every group weighted equally."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    # The next sample is one more draw, so a finite set needs a slightly higher rank.
+    level = min(1.0, coverage * (len(errors) + 1) / len(errors))
+    return np.quantile(np.abs(errors), level, axis=0, weights=1 / sizes[group], method="inverted_cdf")

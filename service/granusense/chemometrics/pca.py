@@ -1,0 +1,46 @@
+"""A reduced PCA, for judging whether inputs agree with each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from granusense.chemometrics.arrays import Array
+from granusense.chemometrics.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class PCA:
+    mean: Array  # (K,)
+    scale: Array  # (K,)
+    loadings: Array  # (K, A), orthonormal
+    variances: Array  # of every component, kept or not
+
+    def residuals(self, X: Array) -> Array:
+        scaled: Array = (X - self.mean) / self.scale
+        scaled -= scaled @ self.loadings @ self.loadings.T
+        return scaled
+
+    def q(self, X: Array) -> Array:
+        residuals = self.residuals(X)
+        q: Array = np.vecdot(residuals, residuals)
+        return q
+
+    def blame(self, x: Array) -> Array:
+        """How much of Q would vanish if each input alone were corrected (Alcala and Qin, 2009).
+
+        Plain squared residuals smear one failed sensor over its neighbours, and often name the wrong one.
+        """
+        freedom = 1 - np.vecdot(self.loadings, self.loadings)
+        blame: Array = self.residuals(x) ** 2 / np.maximum(freedom, 1e-12)
+        return blame
+
+
+def fit_pca(X: Array, components: int, scaling: Scaling) -> PCA:
+    mean, scale = X.mean(axis=0), scaling.divisors(X.var(axis=0, ddof=1))
+    scaled = (X - mean) / scale
+    wide = len(X) < X.shape[1]
+    squares, vectors = np.linalg.eigh(scaled @ scaled.T if wide else scaled.T @ scaled)
+    squares, vectors = squares[::-1], vectors[:, ::-1]
+    kept = min(components, int((squares > 1e-12 * squares[0]).sum()))
+    loadings = scaled.T @ vectors[:, :kept] / np.sqrt(squares[:kept]) if wide else vectors[:, :kept]
+    return PCA(mean, scale, np.ascontiguousarray(loadings), np.maximum(squares, 0) / (len(X) - 1))

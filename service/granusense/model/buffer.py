@@ -1,0 +1,110 @@
+"""The recent past of one line, from which a model's inputs are taken as of any moment.
+
+Calibration plays its tables through this same buffer, so derived inputs cannot differ between desk and plant.
+Times are seconds on any steady clock.
+"""
+
+from collections.abc import Iterable
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from granusense.errors import UserError
+from granusense.model.inputs import SECONDS, MovingAverage, SpectrumInput, Tag
+from granusense.model.prediction import Problem, bad_input
+from granusense.model.signal import Signal, time_weighted_mean
+from granusense.model.spectrum import Spectrum
+
+
+class Batch(NamedTuple):
+    id: str  # empty between batches
+    since: float
+    start_seen: bool
+
+
+class Buffer:
+    def __init__(self, tags: Iterable[str], spectrum_gap: float = inf) -> None:
+        """Spectra further apart than `spectrum_gap` are not averaged together."""
+        self.tags: dict[str, Signal[float]] = {name: Signal(_unknown(name)) for name in tags}
+        self.spectra: Signal[Spectrum] = Signal(_unknown("the spectrum"))
+        self.phases: Signal[str] = Signal(_unknown("the phase"))
+        self.batches: Signal[Batch] = Signal(_unknown("the batch"))
+        self.watching_since = -inf  # what came before this was not seen, whatever its timestamps say
+        self._batch: Batch | None = None
+        self._spectrum_gap = spectrum_gap
+
+    def record_batch(self, time: float, batch: str | Problem) -> None:
+        if isinstance(batch, Problem):
+            self.batches.record(time, batch)
+            return
+        # Some servers notify without a change, so the edge is found here.
+        if self._batch is None or batch != self._batch.id:
+            self._batch = Batch(batch, time, start_seen=isinstance(self.batches.latest, Batch))
+        self.batches.record(time, self._batch)
+
+    def tag_values(self, tags: Iterable[Tag], time: float) -> dict[str, float] | Problem:
+        values = {}
+        for tag in tags:
+            value = self.tag_value(tag, time)
+            if isinstance(value, Problem):
+                return value
+            values[tag.name] = value
+        return values
+
+    def tag_value(self, tag: Tag, time: float) -> float | Problem:
+        if tag.derived is None:
+            return self.tags[tag.name].at(time)
+        if isinstance(tag.derived, MovingAverage):
+            return self._moving_average(tag.name, tag.derived, time)
+        batch = self.batches.at(time)
+        if isinstance(batch, Problem):
+            return batch
+        if not batch.id:
+            return bad_input(f"{tag.name} is not known: no batch is running")
+        if not batch.start_seen:
+            return bad_input(f"{tag.name} is not known: the start of batch {batch.id} was not seen")
+        return (time - batch.since) / SECONDS[tag.unit or "s"]
+
+    def spectrum(self, wanted: SpectrumInput, last: int) -> Spectrum | Problem:
+        """The mean of the spectra that end with number `last`, on the model's axis."""
+        newest = self.spectra.values[last]
+        if wanted.average == 1 or isinstance(newest, Problem):
+            return newest
+        first = max(last + 1 - wanted.average, 0)
+        times, window = self.spectra.times[first : last + 1], self.spectra.values[first : last + 1]
+        spectra = [spectrum for spectrum in window if isinstance(spectrum, Spectrum)]
+        if (
+            len(spectra) < wanted.average
+            or times[0] < self._window_start(times[-1])
+            or np.diff(times).max() > self._spectrum_gap
+        ):
+            return bad_input(f"the average of {wanted.average} consecutive spectra is not full yet")
+        try:
+            return Spectrum(np.mean([wanted.align(spectrum) for spectrum in spectra], axis=0), wanted.axis)
+        except UserError as error:
+            return bad_input(str(error))
+
+    def forget(self, tags_before: float, spectra_before: float) -> None:
+        for signal in self.tags.values():
+            signal.forget_before(tags_before)
+        self.phases.forget_before(tags_before)
+        self.batches.forget_before(tags_before)
+        self.spectra.forget_before(spectra_before)
+
+    def _moving_average(self, name: str, average: MovingAverage, time: float) -> float | Problem:
+        start = time - average.seconds
+        if start >= self._window_start(time):
+            mean = time_weighted_mean(self.tags[average.of], start, time)
+            if mean is not None:
+                return mean
+        return bad_input(f"{name} needs {average.seconds:g} s of good {average.of} values in this batch")
+
+    def _window_start(self, time: float) -> float:
+        """Windows reset with each batch."""
+        batch = self.batches.at(time)
+        return max(self.watching_since, batch.since if isinstance(batch, Batch) else -inf)
+
+
+def _unknown(what: str) -> Problem:
+    return bad_input(f"{what} had not been read yet")

@@ -1,0 +1,68 @@
+"""The limits that stand between an estimate and a valid value."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from granusense.chemometrics.arrays import Array
+from granusense.chemometrics.pca import PCA
+from granusense.model.inputs import Samples
+from granusense.model.units import quantity
+
+# An estimate may pass the calibrated range by this share of its span.
+RANGE_MARGIN = 0.25
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    unit: str
+    low: float  # the calibrated range
+    high: float
+    error: float  # half the 95 % interval, at the centre of the model
+    min: float | None = None  # what is physically possible
+    max: float | None = None
+
+    def objection(self, estimate: float) -> str | None:
+        margin = RANGE_MARGIN * (self.high - self.low)
+        if self.possible(estimate) != estimate:
+            why = "is not physically possible"
+        elif not self.low - margin <= estimate <= self.high + margin:
+            why = f"is far outside the calibrated range ({self.low:.4g} to {quantity(self.high, self.unit)})"
+        else:
+            return None
+        return f"the estimate of {self.name} ({quantity(estimate, self.unit)}) {why}"
+
+    def possible(self, value: float) -> float:
+        """The nearest value that is physically possible."""
+        if self.min is not None and value < self.min:
+            return self.min
+        return self.max if self.max is not None and value > self.max else value
+
+
+@dataclass(frozen=True)
+class InputCheck:
+    """Whether one block of inputs agrees with itself, whatever the regression makes of it.
+
+    A regression with as many components as inputs has no residual, so it cannot see a failed sensor.
+    Each block is checked alone, because hundreds of spectral points would drown one tag.
+    """
+
+    block: Literal["tags", "spectra"]
+    pca: PCA
+    limit: float
+
+    def share_of_limit(self, treated: Samples) -> Array:
+        return self.pca.q(getattr(treated, self.block)) / self.limit
+
+
+@dataclass(frozen=True)
+class Gates:
+    t2_limit: float
+    q_limit: float
+    checks: tuple[InputCheck, ...]
+    rows: int  # in the calibration
+
+
+def interval_widening(t2: Array, rows: int) -> Array:
+    """√(1 + leverage): errors grow with the distance from the model's centre."""
+    return (1 + 1 / rows + t2 / (rows - 1)) ** 0.5

@@ -1,0 +1,127 @@
+"""The `.gsm` model file: a zip of JSON and plain arrays, followed by its SHA-256. It holds no code."""
+
+import hashlib
+import io
+import json
+import zipfile
+from dataclasses import dataclass, replace
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+
+from granusense.chemometrics.arrays import Array
+from granusense.errors import UserError
+from granusense.model.inputs import Samples
+from granusense.model.model import Model
+
+FORMAT = 1
+MAX_BYTES = 2 << 30
+_DIGEST_LENGTH = 64
+# Another processor or BLAS rounds differently, and no more than this.
+_SELF_TEST_TOLERANCE = 1e-6
+
+
+@with_config(ConfigDict(arbitrary_types_allowed=True, extra="forbid", allow_inf_nan=False))
+@dataclass(frozen=True)
+class _Contents:
+    format: int
+    model: Model
+    examples: Samples
+    expected: Array
+
+
+@cache
+def _schema() -> TypeAdapter[_Contents]:
+    return TypeAdapter(_Contents)
+
+
+def encode(model: Model, examples: Samples) -> bytes:
+    """The same model always gives the same bytes, and so the same id."""
+    buffer = io.BytesIO()
+    contents = _Contents(FORMAT, replace(model, id=""), examples, _answers(model, examples))
+    with zipfile.ZipFile(buffer, "w") as archive:
+
+        def store(array: Array) -> dict[str, str]:
+            name = f"arrays/{len(archive.filelist)}.npy"
+            with archive.open(_entry(name), "w") as entry:
+                np.save(entry, np.ascontiguousarray(array), allow_pickle=False)
+            return {"$array": name}
+
+        manifest = json.dumps(_schema().dump_python(contents), default=store, indent=1, allow_nan=False)
+        archive.writestr(_entry("model.json"), manifest)
+        # The checksum is the zip's comment, so it can cover every byte before it.
+        archive.comment = bytes(_DIGEST_LENGTH)
+    body = buffer.getvalue()[:-_DIGEST_LENGTH]
+    return body + hashlib.sha256(body).hexdigest().encode()
+
+
+def decode(data: bytes) -> Model:
+    body, digest = memoryview(data)[:-_DIGEST_LENGTH], data[-_DIGEST_LENGTH:]
+    if data and not data.startswith(b"PK"):
+        raise UserError("this is not a model file; `granusense calibrate` writes them")
+    if hashlib.sha256(body).hexdigest().encode() != digest:
+        raise UserError("the checksum does not match, so the file is incomplete or damaged; copy it again")
+    try:
+        contents = _unpack(data)
+        model = replace(contents.model, id=digest[:12].decode())
+        answers = _answers(model, contents.examples)
+        passed = answers.size and np.allclose(answers, contents.expected, rtol=0, atol=_SELF_TEST_TOLERANCE)
+    except UserError:
+        raise
+    except (ValueError, LookupError, TypeError, RecursionError, MemoryError, zipfile.BadZipFile) as error:
+        detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise UserError(f"the contents are not a model ({detail}); calibrate it again") from error
+    if not passed:
+        raise UserError("the model does not reproduce the results stored in it; calibrate it again")
+    return model
+
+
+def load(path: str | PathLike[str]) -> Model:
+    file = Path(path)
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise UserError(f"a model file may hold at most {MAX_BYTES >> 30} GiB")
+        return decode(file.read_bytes())
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}") from error
+    except UserError as error:
+        raise UserError(f"{file}: {error}") from error
+
+
+def _unpack(data: bytes) -> _Contents:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(entry.file_size for entry in archive.filelist) > MAX_BYTES:
+            raise UserError(f"a model file may hold at most {MAX_BYTES >> 30} GiB")
+
+        def fetch(item: dict[str, Any]) -> Any:
+            if "$array" not in item:
+                return item
+            with archive.open(item["$array"]) as entry:
+                return np.load(entry, allow_pickle=False)
+
+        manifest = json.loads(archive.read("model.json"), object_hook=fetch)
+    if manifest["format"] != FORMAT:
+        raise UserError(f"the file has format {manifest['format']}, not {FORMAT}; upgrade granusense")
+    return _schema().validate_python(manifest)
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)  # dated 1980, not now
+    entry.create_system = 3  # nor does the operating system leave a mark
+    return entry
+
+
+def _answers(model: Model, examples: Samples) -> Array:
+    """Every number that the model gives for the examples, each relative to its natural size."""
+    return np.array(
+        [
+            np.array([p.estimate, p.lower, p.upper, p.t2, p.q, p.input_check], dtype=float)
+            / [*[target.high - target.low] * 3, model.gates.t2_limit, model.gates.q_limit, 1]
+            for outputs in model.predict_rows(examples)
+            for target, p in zip(model.targets, outputs.values(), strict=True)
+        ]
+    )

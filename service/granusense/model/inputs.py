@@ -1,0 +1,133 @@
+"""What a model needs to be given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+
+from granusense.chemometrics.arrays import Array
+from granusense.errors import UserError
+from granusense.model.prediction import Problem, Status, bad_input
+from granusense.model.spectrum import Axis, Spectrum, resample
+
+# Nothing measured is this large; PLCs use such numbers to mean "no value".
+HUGE = 1e30
+SECONDS = {"s": 1, "min": 60, "h": 3600}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Time since the batch began, in the tag's unit."""
+
+    kind: Literal["runtime"] = "runtime"
+
+
+@dataclass(frozen=True)
+class MovingAverage:
+    """The time-weighted mean of another tag."""
+
+    of: str
+    seconds: float
+    kind: Literal["mean"] = "mean"
+
+
+@dataclass(frozen=True)
+class Tag:
+    name: str
+    unit: str | None = None
+    derived: Runtime | MovingAverage | None = None
+
+    @property
+    def source(self) -> str | None:
+        """The plant tag that supplies it."""
+        if self.derived is None:
+            return self.name
+        return self.derived.of if isinstance(self.derived, MovingAverage) else None
+
+
+@dataclass(frozen=True)
+class SpectrumInput:
+    recorded: Axis  # as in the calibration data
+    axis: Axis  # the rising part of it that the model uses
+    average: int = 1  # consecutive spectra in one prediction
+
+    def align(self, spectrum: Spectrum) -> Array:
+        axis = spectrum.axis or self.recorded
+        points = spectrum.values.shape[-1]
+        if spectrum.axis is None and points != len(axis):
+            raise UserError(
+                f"the spectrum has {points} points, but the model expects {len(axis)} ({axis}); "
+                "give its axis if it has another"
+            )
+        return resample(spectrum.values, axis, self.axis)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Rows of inputs in a model's own order, with spectra on its axis. An absent block has no columns."""
+
+    tags: Array  # (N, tags)
+    spectra: Array  # (N, points)
+
+    def __len__(self) -> int:
+        return len(self.tags)
+
+    def __getitem__(self, rows: object) -> "Samples":
+        return Samples(self.tags[rows], self.spectra[rows])  # type: ignore[call-overload]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    tags: tuple[Tag, ...]
+    spectrum: SpectrumInput | None
+    phases: tuple[str, ...] = ()  # empty: any phase
+
+    @cached_property
+    def _phases(self) -> frozenset[str]:
+        return frozenset(phase.casefold() for phase in self.phases)
+
+    def phase_problem(self, phase: str) -> Problem | None:
+        if not self.phases or phase.strip().casefold() in self._phases:
+            return None
+        now = f'the phase is "{phase}"' if phase else "no phase is active"
+        return Problem(Status.OUT_OF_PHASE, f"{now}; the model covers {', '.join(self.phases)}")
+
+    def sample(self, tags: Mapping[str, object], spectrum: Spectrum | None) -> Samples | Problem:
+        """One row from named values."""
+        values = [tags.get(tag.name) for tag in self.tags]
+        for tag, value in zip(self.tags, values, strict=True):
+            if type(value) is not float and not isinstance(value, Real | np.bool_):
+                return bad_input(f"{tag.name} is {'missing' if value is None else 'not a number'}")
+        try:
+            if self.spectrum is None:
+                points = np.empty(0)
+            elif spectrum is None:
+                return bad_input("the spectrum is missing")
+            elif spectrum.values.ndim != 1:
+                return bad_input("the spectrum is not one list of numbers")
+            else:
+                points = self.spectrum.align(spectrum)
+            return Samples(np.array([values], dtype=float), points[None])
+        except (UserError, OverflowError) as error:
+            return bad_input(str(error))
+
+    def problems(self, samples: Samples) -> dict[int, Problem]:
+        """The rows that no model can use, and why."""
+        problems = {}
+        if self.spectrum:
+            low, high = samples.spectra.min(axis=1).tolist(), samples.spectra.max(axis=1).tolist()
+            for row, (least, most) in enumerate(zip(low, high, strict=True)):
+                if not -HUGE < least <= most < HUGE:
+                    point = self.spectrum.axis.points[(np.abs(samples.spectra[row]) < HUGE).argmin()]
+                    where = f"{point:.6g} {self.spectrum.axis.unit}"
+                    problems[row] = bad_input(f"the spectrum is missing or not finite at {where}")
+                elif most - least <= 1e-12 * abs(most):
+                    problems[row] = bad_input("the spectrum is a flat line")
+        usable = np.abs(samples.tags) < HUGE
+        if not usable.all():
+            for row in np.flatnonzero(~usable.all(axis=1)).tolist():
+                problems[row] = bad_input(f"{self.tags[usable[row].argmin()].name} is missing or not finite")
+        return problems

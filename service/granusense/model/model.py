@@ -1,0 +1,145 @@
+"""A calibrated model: inputs in, gated predictions out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from granusense.chemometrics.arrays import Array
+from granusense.model.explain import worst_input
+from granusense.model.features import Features
+from granusense.model.gates import Gates, Target, interval_widening
+from granusense.model.inputs import Inputs, Samples
+from granusense.model.prediction import Prediction, Problem, Status, bad_input
+from granusense.model.regression import Regression
+from granusense.model.spectrum import Axis, Spectrum
+
+Outputs = dict[str, Prediction]
+
+# Above this many multiplications, a prediction is too slow for an event loop.
+HEAVY = 1_000_000
+
+
+@dataclass(frozen=True)
+class Provenance:
+    recipe: dict[str, Any]
+    data_sha256: str
+    simulated: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    targets: tuple[Target, ...]
+    inputs: Inputs
+    features: Features
+    regression: Regression
+    gates: Gates
+    provenance: Provenance = field(repr=False)
+    id: str = ""  # the start of its file's checksum
+
+    @property
+    def heavy(self) -> bool:
+        return self.regression.work > HEAVY
+
+    @property
+    def units(self) -> dict[str, str]:
+        return {target.name: target.unit for target in self.targets}
+
+    def predict(
+        self,
+        tags: Mapping[str, object] | None = None,
+        spectrum: ArrayLike | Spectrum | None = None,
+        *,
+        axis: Axis | None = None,
+        phase: str | None = None,
+        time: datetime | None = None,
+    ) -> Outputs:
+        """A prediction for each target. Bad input gives a status and a reason, not an exception."""
+        if phase is not None and (problem := self.inputs.phase_problem(phase)):
+            return self.withhold(problem, time)
+        if spectrum is not None and not isinstance(spectrum, Spectrum):
+            try:
+                spectrum = Spectrum(np.asarray(spectrum, dtype=float), axis)
+            except (TypeError, ValueError, OverflowError):
+                return self.withhold(bad_input("the spectrum is not one list of numbers"), time)
+        sample = self.inputs.sample(tags or {}, spectrum)
+        if isinstance(sample, Problem):
+            return self.withhold(sample, time)
+        return self.predict_rows(sample, time=time)[0]
+
+    def predict_rows(
+        self, samples: Samples, known: Mapping[int, Problem] | None = None, time: datetime | None = None
+    ) -> list[Outputs]:
+        """Predictions for every row; `known` holds the rows that are already known to be unusable."""
+        problems = self.inputs.problems(samples)
+        problems.update(known or {})
+        if not problems:
+            return self._predict(samples, time)
+        usable = [row for row in range(len(samples)) if row not in problems]
+        predicted = iter(self._predict(samples[usable], time) if usable else ())
+        return [
+            self.withhold(problems[row], time) if row in problems else next(predicted)
+            for row in range(len(samples))
+        ]
+
+    def withhold(self, problem: Problem, time: datetime | None = None) -> Outputs:
+        return {t.name: Prediction(*problem, time, t.unit, self.name, self.id) for t in self.targets}
+
+    @np.errstate(all="ignore")  # whatever is not finite is refused below
+    def _predict(self, samples: Samples, time: datetime | None) -> list[Outputs]:
+        gates = self.gates
+        treated = self.features.treat(samples)
+        scores = self.regression.score(self.features.columns(treated))
+        rows = zip(
+            scores.estimates.tolist(),
+            scores.t2.tolist(),
+            scores.q.tolist(),
+            interval_widening(scores.t2, gates.rows).tolist(),
+            *(check.share_of_limit(treated).tolist() for check in gates.checks),
+            strict=True,
+        )
+        predictions = []
+        reason: str | None
+        for row, (estimates, t2, q, widening, *checks) in enumerate(rows):
+            if not isfinite(sum(estimates) + t2 + q + sum(checks)):
+                predictions.append(self.withhold(bad_input("the inputs give no finite result"), time))
+                continue
+            if max(checks) > 1 or q > gates.q_limit or t2 > gates.t2_limit:
+                reason = self._explain(treated[row : row + 1], checks, q)
+            else:
+                reason = next(filter(None, map(Target.objection, self.targets, estimates)), None)
+            status = Status.OUT_OF_MODEL if reason else Status.VALID
+            diagnostics = (t2, gates.t2_limit, q, gates.q_limit, max(checks))
+            outputs = {}
+            for target, estimate in zip(self.targets, estimates, strict=True):
+                error = target.error * widening
+                interval = (target.possible(estimate - error), target.possible(estimate + error))
+                outputs[target.name] = Prediction(
+                    status, reason, time, target.unit, self.name, self.id, estimate, *interval, *diagnostics
+                )
+            predictions.append(outputs)
+        return predictions
+
+    def _explain(self, treated: Samples, checks: list[float], q: float) -> str:
+        """The input checks speak first: they point at a failed sensor more surely than Q or T²."""
+        tags, nothing = treated.tags[0], np.empty(0)
+        if max(checks) > 1:
+            check = self.gates.checks[checks.index(max(checks))]
+            if check.block == "spectra":
+                subject = worst_input(self.inputs, tags, nothing, check.pca.blame(treated.spectra[0]), None)
+                return f"{subject} is unlike the calibration spectra"
+            subject = worst_input(self.inputs, tags, check.pca.blame(tags), nothing, None)
+            return f"{subject} {_MISFIT if len(tags) > 1 else _FAR}"
+        t2_parts, q_parts = self.regression.contributions(self.features.columns(treated)[0])
+        parts: Array = q_parts if q > self.gates.q_limit else t2_parts
+        subject = worst_input(self.inputs, tags, parts[: len(tags)], parts[len(tags) :], self.features.points)
+        return f"{subject} {_MISFIT if parts is q_parts else _FAR}"
+
+
+_MISFIT = "does not fit the other inputs"
+_FAR = "is far from the calibration data"

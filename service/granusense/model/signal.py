@@ -1,0 +1,62 @@
+"""A value over time, which holds until the next one."""
+
+from bisect import bisect_right
+from itertools import pairwise
+from math import fsum
+from typing import Generic, TypeVar
+
+from granusense.model.prediction import Problem
+
+T = TypeVar("T")
+
+# Bounds memory when a source floods. A window that no longer fits is reported as not full.
+MAX_READINGS = 100_000
+
+
+class Signal(Generic[T]):
+    """Readings in time order. A `Problem` is a reading too: it holds until a good value follows."""
+
+    def __init__(self, unknown: Problem) -> None:
+        self._unknown = unknown
+        self.times: list[float] = []
+        self.values: list[T | Problem] = []
+
+    def record(self, time: float, value: T | Problem) -> None:
+        place = bisect_right(self.times, time)
+        self.times.insert(place, time)
+        self.values.insert(place, value)
+
+    @property
+    def latest(self) -> T | Problem:
+        return self.values[-1] if self.values else self._unknown
+
+    def index(self, time: float) -> int:
+        """The reading that held at `time`, or -1."""
+        return bisect_right(self.times, time) - 1
+
+    def at(self, time: float) -> T | Problem:
+        index = self.index(time)
+        return self.values[index] if index >= 0 else self._unknown
+
+    def retract_after(self, time: float) -> None:
+        kept = self.index(time) + 1
+        del self.times[kept:], self.values[kept:]
+
+    def forget_before(self, time: float) -> None:
+        count = max(self.index(time), len(self.times) - MAX_READINGS, 0)
+        del self.times[:count], self.values[:count]
+
+
+def time_weighted_mean(signal: Signal[float], start: float, stop: float) -> float | None:
+    """None unless a good value held throughout. Servers send only changes, so readings cannot be counted."""
+    first, last = signal.index(start), signal.index(stop)
+    if first < 0:
+        return None
+    edges = [start, *signal.times[first + 1 : last + 1], stop]
+    areas = []
+    for value, (begin, end) in zip(signal.values[first : last + 1], pairwise(edges), strict=True):
+        if not isinstance(value, Problem):
+            areas.append(value * (end - begin))
+        elif end > begin:
+            return None
+    return fsum(areas) / (stop - start)
