@@ -3,7 +3,50 @@ import os
 # Tests run in parallel, and BLAS threads would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+import pandas as pd
+import pytest
 from hypothesis import settings
+
+from granusense import load_model
+from granusense.simulator.export import export_batches
+from tests.support import recipes
+from tests.support.commands import calibrate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def campaign(tmp_path_factory):
+    """A file of simulated batches."""
+    path = tmp_path_factory.mktemp("campaign") / "batches.csv"
+    export_batches(path, batches=12, interval=120)
+    return path
+
+
+@pytest.fixture(scope="session")
+def simulated(campaign, models):
+    """Its rows from the middle of spraying, as dicts, less the few that a 99 % gate stops by chance."""
+    rows = pd.read_csv(campaign)
+    rows = rows[(rows["batch"] == "SIM-0002") & (rows["phase"] == "spraying")][9:].to_dict("records")
+    return [row for row in rows if models["sizes"].predict(row, recipes.spectrum_of(row))["dv50"].value]
+
+
+@pytest.fixture(scope="session")
+def model_files(tmp_path_factory, campaign):
+    """A folder of calibrated models. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("models")
+    tags = {"tags": {"columns": [*recipes.FOUR_TAGS, "spray_rate"]}, "spectrum": None}
+    for recipe in (
+        recipes.granulation(),
+        recipes.nir(campaign),
+        recipes.nir(campaign, name="lod-tags", **tags, model={"method": "pls", "components": 3}),
+        recipes.merged(campaign),
+    ):
+        calibrate(folder, recipe)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def models(model_files):
+    return {path.stem: load_model(path) for path in model_files.glob("*.gsm")}

@@ -1,0 +1,64 @@
+"""Which rows are held out together."""
+
+import numpy as np
+
+from granusense.calibration.dataset import Dataset
+from granusense.calibration.recipe import ValidationSection
+from granusense.chemometrics.arrays import Index
+from granusense.errors import UserError
+
+Folds = list[Index]
+
+MIN_BATCHES = 3
+# Without batches, more rows than this are cross-validated in blocks.
+MOST_LEFT_OUT_SINGLY = 200
+
+
+def scheme_for(data: Dataset, section: ValidationSection) -> str:
+    if section.scheme:
+        return section.scheme
+    return "batch" if data.batches is not None else "loo" if len(data) <= MOST_LEFT_OUT_SINGLY else "blocks"
+
+
+def tuning_folds(data: Dataset, section: ValidationSection) -> Folds:
+    rows, count = np.arange(len(data)), min(section.folds, len(data))
+    match scheme_for(data, section):
+        case "loo":
+            return list(rows[:, None])
+        case "blocks":
+            return np.array_split(rows, count)
+        case "interleaved":
+            return [rows[start::count] for start in range(count)]
+    folds = _by_batch(data)
+    if len(folds) < MIN_BATCHES:
+        raise UserError(
+            f"validation by batch needs {MIN_BATCHES} calibration batches, and the data has {len(folds)}; "
+            'add batches, or set validation.scheme = "blocks"'
+        )
+    return folds
+
+
+def unseen_folds(data: Dataset) -> Folds:
+    """Gates and intervals describe batches that the model never saw, whatever scheme tuned it."""
+    folds = _by_batch(data)
+    return folds if len(folds) >= MIN_BATCHES else np.array_split(np.arange(len(data)), min(10, len(data)))
+
+
+def merged(folds: Folds, most: int) -> Folds:
+    return [np.sort(np.concatenate(folds[start::most])) for start in range(min(most, len(folds)))]
+
+
+def fold_of_each_row(folds: Folds) -> Index:
+    numbers = np.repeat(np.arange(len(folds)), [len(fold) for fold in folds])
+    return numbers[np.argsort(np.concatenate(folds))]
+
+
+def smallest_training_set(folds: Folds) -> int:
+    sizes = [len(fold) for fold in folds]
+    return sum(sizes) - max(sizes)
+
+
+def _by_batch(data: Dataset) -> Folds:
+    if data.batches is None:
+        return []
+    return [np.flatnonzero(data.batches == batch) for batch in dict.fromkeys(data.batches.tolist())]

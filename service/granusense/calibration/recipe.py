@@ -1,0 +1,153 @@
+"""The recipe file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from granusense.chemometrics.preprocess import SNV, SavitzkyGolay, Step
+from granusense.files.settings import Name, RelativePath, Section, shorthand, suggestion
+from granusense.model.inputs import MovingAverage, Runtime, Tag
+from granusense.model.spectrum import AxisUnit
+
+
+def _as_texts(given: Any) -> Any:
+    return [str(value) for value in (given if isinstance(given, list) else [given])]
+
+
+class TargetSection(Section):
+    unit: str
+    min: float | None = None
+    max: float | None = None
+
+
+class DataSection(Section):
+    file: RelativePath
+    batch: str | None = None
+    phase: str | None = None
+    time: str | None = None
+    test: dict[str, Annotated[list[str], BeforeValidator(_as_texts)]] = {}
+    incomplete: Literal["refuse", "drop"] = "refuse"
+    simulated: bool = False
+
+
+class DerivedSection(Section):
+    runtime: Literal["s", "min", "h"] | None = None
+    mean: str | None = None
+    seconds: float | None = Field(None, gt=0, le=3600)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.model_fields_set not in ({"runtime"}, {"mean", "seconds"}):
+            raise ValueError('write { runtime = "min" } or { mean = "some_tag", seconds = 60 }')
+        return self
+
+
+class TagsSection(Section):
+    columns: list[str] = []
+    derived: dict[str, DerivedSection] = {}
+    units: dict[str, str] = {}
+    select: Literal["vip"] | None = None
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        if repeated := [name for name in self.columns if self.columns.count(name) > 1]:
+            raise ValueError(f'"{repeated[0]}" is in columns twice; remove one')
+        known = [*self.columns, *self.derived, *(d.mean for d in self.derived.values() if d.mean)]
+        for name in self.units:
+            if name not in known:
+                raise ValueError(f'units names "{name}", which is not an input; {suggestion(name, known)}')
+        return self
+
+    def tags(self) -> tuple[Tag, ...]:
+        return tuple(self._tag(name) for name in dict.fromkeys([*self.columns, *self.derived]))
+
+    def _tag(self, name: str) -> Tag:
+        derived = self.derived.get(name)
+        if derived is None:
+            return Tag(name, self.units.get(name))
+        if derived.mean and derived.seconds:
+            unit = self.units.get(name) or self.units.get(derived.mean)
+            return Tag(name, unit, MovingAverage(derived.mean, derived.seconds))
+        return Tag(name, derived.runtime, Runtime())
+
+
+class SavgolSection(Section):
+    window: int = Field(ge=3)
+    order: int = Field(2, ge=0, le=8)
+    derivative: int = Field(0, ge=0, le=4)
+
+    @model_validator(mode="after")
+    def _solvable(self) -> Self:
+        if self.window % 2 == 0:
+            raise ValueError(f"the window is an odd number of points; try {self.window + 1}")
+        if not self.derivative <= self.order < self.window:
+            raise ValueError("the order must be at least the derivative, and less than the window")
+        return self
+
+
+class StepSection(Section):
+    plain: Literal["snv"] | None = None
+    savgol: SavgolSection | None = None
+
+    @model_validator(mode="after")
+    def _one_step(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("give one step in each entry of the list")
+        return self
+
+    def step(self) -> Step:
+        return SavitzkyGolay(**self.savgol.model_dump()) if self.savgol else SNV()
+
+
+class SpectrumSection(Section):
+    unit: AxisUnit
+    range: list[float] | None = Field(None, min_length=2, max_length=2)
+    preprocess: list[Annotated[StepSection, shorthand("plain")]] | None = None
+    scale: bool | None = None
+    select: Literal["vip"] | None = None
+    average: int = Field(1, ge=1, le=100)
+
+
+class ModelSection(Section):
+    method: Literal["auto", "pls", "lwpls"] = "auto"
+    components: int | None = Field(None, ge=1)
+    localization: float | None = Field(None, gt=0)
+    phases: list[str] | None = Field(None, min_length=1)
+    confidence: float = Field(0.99, ge=0.5, lt=1)
+
+    @model_validator(mode="after")
+    def _localization_is_local(self) -> Self:
+        if self.method == "pls" and self.localization:
+            raise ValueError('localization belongs to method = "lwpls"; remove it, or change the method')
+        return self
+
+
+class ValidationSection(Section):
+    scheme: Literal["batch", "loo", "blocks", "interleaved"] | None = None
+    folds: int = Field(10, ge=2)
+
+
+class Recipe(Section):
+    name: Name
+    targets: dict[Name, Annotated[TargetSection, shorthand("unit")]] = Field(min_length=1)
+    data: DataSection
+    tags: TagsSection = TagsSection()
+    spectrum: SpectrumSection | None = None
+    model: ModelSection = ModelSection()
+    validation: ValidationSection = ValidationSection()
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        tags = self.tags.tags()
+        if not tags and not self.spectrum:
+            raise ValueError("the model has no inputs; add [tags] with its columns, [spectrum], or both")
+        for tag in tags:
+            if tag.name in self.targets or tag.source in self.targets:
+                raise ValueError(
+                    f'tags: "{tag.source or tag.name}" is a target, so it cannot be an input too'
+                )
+        if self.spectrum and self.spectrum.average > 1 and not self.data.time:
+            raise ValueError("spectrum.average needs to know the order of the spectra; set data.time")
+        if self.validation.scheme == "batch" and not self.data.batch:
+            raise ValueError('validation.scheme = "batch" needs the batch column; set data.batch')
+        return self

@@ -1,0 +1,10 @@
+"""The calibration report, as one HTML file."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from granusense.calibration.calibrate import Calibration
+
+
+def render_report(calibration: Calibration) -> str:
+    pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    return pages.get_template("report.html").render(model=calibration.model, figures=calibration.figures)

@@ -1,0 +1,1 @@
+"""Files in and out: settings, tables and instrument data."""

@@ -1,0 +1,103 @@
+"""TOML files checked against a schema, with messages that name the place and the fix."""
+
+import difflib
+import tomllib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Strict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from granusense.errors import UserError
+
+MAX_BYTES = 10 << 20
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that does not exist."""
+    names = list(known)
+    if nearest := difflib.get_close_matches(name.casefold(), [n.casefold() for n in names], n=1):
+        return f'did you mean "{next(n for n in names if n.casefold() == nearest[0])}"?'
+    return f"choose from {', '.join(names[:20])}{', ...' * (len(names) > 20)}" if names else "there are none"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f'unknown key "{key}"; {suggestion(key, cls.model_fields)}')
+        return given
+
+
+def shorthand(key: str) -> BeforeValidator:
+    """Lets a plain string stand for a table with that one key."""
+    expand: Callable[[Any], Any] = lambda given: {key: given} if isinstance(given, str) else given  # noqa: E731
+    return BeforeValidator(expand)
+
+
+def _safe_name(name: str) -> str:
+    if not (name[:1].isalnum() and len(name) <= 100 and all(c.isalnum() or c in "._-" for c in name)):
+        raise ValueError(
+            f'"{name}" is used in file names and addresses: use letters, digits, ".", "_" or "-"'
+        )
+    return name
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+Name = Annotated[str, AfterValidator(_safe_name)]
+RelativePath = Annotated[Path, Strict(False), AfterValidator(_beside_the_file)]
+S = TypeVar("S", bound=Section)
+
+
+def read_settings(path: Path, schema: type[S]) -> S:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path}: a settings file may hold at most {MAX_BYTES >> 20} MiB")
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: this is not UTF-8 text; save it with the encoding UTF-8") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path}: this is not valid TOML: {error}") from error
+    try:
+        return schema.model_validate(content, context={"folder": path.parent})
+    except ValidationError as error:
+        raise UserError(f"{path}: {describe(error)}") from error
+
+
+def describe(error: ValidationError) -> str:
+    """Each mistake as `place: what is wrong`."""
+    mistakes = []
+    for mistake in error.errors()[:10]:
+        place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in mistake["loc"])
+        match mistake["type"]:
+            case "missing":
+                wrong = "is missing; add it"
+            case "value_error":
+                wrong = str(mistake["ctx"]["error"])
+            case "model_type" | "dict_type":
+                wrong = "should be a table of keys and values"
+            case "json_invalid" | "too_short" | "too_long":
+                wrong = mistake["msg"]
+            case _:
+                wrong = f"{mistake['msg'].removeprefix('Input ')}, not {str(mistake['input'])[:60]!r}"
+        mistakes.append(f"{place[1:].removesuffix('.[key]')}: {wrong}" if place else wrong)
+    return "\n  ".join(mistakes)

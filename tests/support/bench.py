@@ -1,0 +1,54 @@
+"""A line on the bench: the test supplies its readings and its time."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
+from granusense.live.events import Delivery, Reading
+from granusense.live.line import Line
+from granusense.model.spectrum import Spectrum
+from granusense.simulator.tags import TAGS
+from tests.support.recipes import AXIS, spectrum_of
+
+
+class Bench:
+    def __init__(self, *models, target="lod", spectrum_server="plc", max_age=15, **config):
+        config = {
+            "server": "plc",
+            "batch": "s=batch",
+            "phase": "s=phase",
+            "tags": {name: f"s={name}" for name in TAGS},
+            "spectrum": {"node": "s=nir", "axis": AXIS, "max_age": max_age, "server": spectrum_server},
+            "outputs": {target: {"models": [model.name for model in models]}},
+        } | config
+        self.line = Line("fbg1", LineSection.model_validate(config), lambda t: datetime.fromtimestamp(t, UTC))
+        self.target, self.published = target, []
+        for model in models:
+            self.line.install(model)
+
+    @property
+    def output(self):
+        return self.line.state.outputs[self.target]
+
+    def deliver(self, now, *readings, source="plc", period_over=True):
+        self.line.intake.take(Delivery(source, now, [r for group in readings for r in group]))
+        return self.advance(now, period_over)
+
+    def advance(self, now, period_over=True):
+        self.published += [
+            state.outputs[self.target].prediction for state in self.line.advance(now, period_over)
+        ]
+        return self.output.prediction
+
+
+def tags(time, row):
+    return [Reading(name, time, row[name]) for name in TAGS if name in row]
+
+
+def context(time, batch="B-1", phase="spraying"):
+    return [Reading(BATCH, time, batch), Reading(PHASE, time, phase)]
+
+
+def spectrum(time, row):
+    return [Reading(SPECTRUM, time, Spectrum(np.array(spectrum_of(row) if isinstance(row, dict) else row)))]

@@ -1,0 +1,105 @@
+"""The whole service on loopback, in this process or as its own."""
+
+import asyncio
+import sys
+from contextlib import asynccontextmanager
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from granusense.app import Service
+from granusense.config.service import Config
+from granusense.files.settings import read_settings
+from tests.support.commands import write_toml
+from tests.support.plc import node
+from tests.support.recipes import COMMERCIAL, FOUR_TAGS
+from tests.support.waiting import until
+
+COMMERCIAL_ROWS = COMMERCIAL[FOUR_TAGS].astype(float).to_dict("records")
+PLANT = {"Batch": "B-17", "Phase": "spraying", **COMMERCIAL_ROWS[0]}
+WRITE = {
+    "value": node("Lod"),
+    "status": node("LodStatus"),
+    "heartbeat": node("LodBeat"),
+    "model": node("LodModel"),
+}
+
+
+def line(models=("lod-process",), write=WRITE, **changes):
+    return {
+        "server": "plc",
+        "period": 0.1,
+        "batch": node("Batch"),
+        "phase": node("Phase"),
+        "tags": {name: node(name) for name in FOUR_TAGS},
+        "outputs": {"lod": {"models": list(models), "write": write}},
+    } | changes
+
+
+def configuration(model_folder, plc, fbg1=None, **changes):
+    return {
+        "models": model_folder,
+        "http": {"port": 0},
+        "servers": {"plc": {"url": plc.url, "security": "none"}},
+        "lines": {"fbg1": fbg1 or line()},
+    } | changes
+
+
+class Api(httpx.AsyncClient):
+    def __init__(self, url):
+        super().__init__(base_url=url, trust_env=False, verify=False)
+        self.stream_url = f"{url.replace('http', 'ws')}/api/v1/lines/fbg1/stream"
+
+    async def latest(self, line="fbg1", output="lod"):
+        return (await self.get(f"/api/v1/lines/{line}/latest")).json()["outputs"][output]
+
+    async def shows(self, line="fbg1", output="lod", timeout=15, **wanted):
+        """The output, once it has these fields."""
+        seen = {}
+
+        async def matches():
+            try:
+                seen.update(await self.latest(line, output))
+            except httpx.TransportError:  # not listening yet
+                return False
+            return all(seen[field] == value for field, value in wanted.items())
+
+        try:
+            await until(matches, timeout)
+        except AssertionError as error:
+            raise AssertionError(f"wanted {wanted}, but {error}: {seen}") from None
+        return seen
+
+    async def metric(self, name, **labels):
+        families = text_string_to_metric_families((await self.get("/metrics")).text)
+        samples = (s for family in families for s in family.samples if s.name == f"granusense_{name}")
+        return next((s.value for s in samples if labels.items() <= s.labels.items()), None)
+
+
+@asynccontextmanager
+async def serving(folder, content):
+    service, stop = (
+        Service(read_settings(write_toml(folder / "service.toml", content), Config)),
+        asyncio.Event(),
+    )
+    running = asyncio.create_task(service.run(stop))
+    try:
+        async with Api(service.web.url) as api:
+            api.service = service
+            yield api
+    finally:
+        stop.set()
+        await running
+
+
+@asynccontextmanager
+async def process(*arguments, **options):
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "granusense", *map(str, arguments), **options
+    )
+    try:
+        yield child
+    finally:
+        if child.returncode is None:
+            child.kill()
+        await child.communicate()
