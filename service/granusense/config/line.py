@@ -1,0 +1,99 @@
+"""The `[lines.*]` sections."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from granusense.config.nodes import NodeId, NodeSection
+from granusense.files.settings import Name, Section, shorthand
+from granusense.model.spectrum import MAX_POINTS, AxisUnit
+
+# The inputs that are not tags. No tag can have these names.
+BATCH, PHASE, SPECTRUM = "@batch", "@phase", "@spectrum"
+
+
+class TagSection(NodeSection):
+    unit: str | None = None
+
+
+class PhaseSection(NodeSection):
+    names: dict[str, str] = {}  # for a PLC that numbers its phases
+
+
+class AxisSection(Section):
+    start: float = Field(gt=0)
+    stop: float = Field(gt=0)
+    unit: AxisUnit
+    points: int | None = Field(None, ge=2, le=MAX_POINTS)
+
+    @model_validator(mode="after")
+    def _has_width(self) -> Self:
+        if self.start == self.stop:
+            raise ValueError("start and stop are the first and the last point, so they must differ")
+        return self
+
+
+class SpectrumSection(NodeSection):
+    axis: AxisSection
+    max_age: float = Field(gt=0, le=3600)
+
+
+class WriteSection(Section):
+    value: NodeId
+    status: NodeId
+    heartbeat: NodeId
+    model: NodeId | None = None
+    server: str | None = None
+
+    @property
+    def nodes(self) -> dict[str, str]:
+        return self.model_dump(exclude={"server"}, exclude_none=True)
+
+
+class OutputSection(Section):
+    models: list[Name] = Field(min_length=1)
+    unit: str | None = None
+    write: WriteSection | None = None
+
+    @model_validator(mode="after")
+    def _each_model_once(self) -> Self:
+        if len(set(self.models)) < len(self.models):
+            raise ValueError("a model is listed twice; remove one")
+        if file := next((name for name in self.models if name.endswith(".gsm")), None):
+            raise ValueError(f'name the model without its ending: "{file.removesuffix(".gsm")}"')
+        return self
+
+
+class LineSection(Section):
+    server: str
+    period: float = Field(1.0, ge=0.01, le=3600)
+    batch: Annotated[NodeSection, shorthand("node")] | None = None
+    phase: Annotated[PhaseSection, shorthand("node")] | None = None
+    tags: dict[Annotated[str, Field(pattern="^[^@]")], Annotated[TagSection, shorthand("node")]] = {}
+    spectrum: SpectrumSection | None = None
+    outputs: dict[Name, OutputSection] = Field(min_length=1)
+
+    @property
+    def inputs(self) -> dict[str, NodeSection]:
+        others = {BATCH: self.batch, PHASE: self.phase, SPECTRUM: self.spectrum}
+        return {**self.tags, **{name: section for name, section in others.items() if section}}
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Where each input comes from."""
+        return {name: section.server or self.server for name, section in self.inputs.items()}
+
+    @property
+    def model_names(self) -> list[str]:
+        return list(dict.fromkeys(name for output in self.outputs.values() for name in output.models))
+
+    @model_validator(mode="after")
+    def _has_inputs(self) -> Self:
+        if not self.tags and not self.spectrum:
+            raise ValueError("the line has no inputs; add its tags, its spectrum, or both")
+        return self
+
+
+def spoken(input_name: str) -> str:
+    """An input's name as it reads in a sentence."""
+    return input_name.replace("@", "the ", 1) if input_name.startswith("@") else input_name

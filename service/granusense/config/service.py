@@ -1,0 +1,51 @@
+"""The top of the configuration file."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from granusense.config.line import LineSection
+from granusense.config.server import ServerSection
+from granusense.files.settings import Name, RelativePath, Section, suggestion
+
+
+class HttpSection(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+
+
+class Config(Section):
+    models: RelativePath = Field(Path("models"), validate_default=True)
+    http: HttpSection = HttpSection()
+    servers: dict[Name, ServerSection] = {}
+    lines: dict[Name, LineSection] = {}
+
+    @model_validator(mode="after")
+    def _servers_exist(self) -> Self:
+        for name, line in self.lines.items():
+            writes = [output.write.server for output in line.outputs.values() if output.write]
+            for server in filter(None, [line.server, *writes, *(i.server for i in line.inputs.values())]):
+                if server not in self.servers:
+                    raise ValueError(
+                        f'lines.{name}: there is no server "{server}"; {suggestion(server, self.servers)}'
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _each_node_has_one_writer(self) -> Self:
+        uses = {
+            (self.servers[section.server or line.server].url, section.node): f"an input of lines.{name}"
+            for name, line in self.lines.items()
+            for section in line.inputs.values()
+        }
+        for name, line in self.lines.items():
+            for target, output in line.outputs.items():
+                if output.write is None:
+                    continue
+                for role, node in output.write.nodes.items():
+                    place = f"lines.{name}.outputs.{target}.write.{role}"
+                    use = uses.setdefault((self.servers[output.write.server or line.server].url, node), place)
+                    if use != place:
+                        raise ValueError(f'{place}: "{node}" is already {use}; give it a node of its own')
+        return self

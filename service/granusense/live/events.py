@@ -1,0 +1,64 @@
+"""What sources tell a line, and what a line publishes. Times are seconds on the service's steady clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from granusense.model.prediction import Prediction, Problem
+from granusense.model.spectrum import Spectrum
+
+
+class Reading(NamedTuple):
+    input: str
+    time: float
+    value: float | str | Spectrum | Problem
+
+
+class Delivery(NamedTuple):
+    """Everything that changed at a source up to `until`. An empty one proves that nothing did."""
+
+    source: str
+    until: float
+    readings: Sequence[Reading] = ()
+    patience: float = 3.0  # the source is lost if no other follows within this
+
+
+class Loss(NamedTuple):
+    source: str
+    reason: str
+
+
+class Unit(NamedTuple):
+    """The unit that the source itself gives for a tag."""
+
+    tag: str
+    unit: str | None
+
+
+Event = Delivery | Loss | Unit
+
+
+@dataclass(frozen=True)
+class Output:
+    prediction: Prediction
+    position: int  # of the model in the output's list, from 1; 0 unless valid
+    skipped: dict[str, str]  # why other models were passed over
+
+    @property
+    def fallback(self) -> bool:
+        return self.position > 1
+
+    def as_json(self) -> dict[str, Any]:
+        return self.prediction.as_json() | {"fallback": self.fallback, "skipped": self.skipped}
+
+
+@dataclass(frozen=True)
+class LineState:
+    line: str
+    batch: str | None
+    phase: str | None
+    outputs: dict[str, Output]
+
+    def as_json(self) -> dict[str, Any]:
+        outputs = {name: output.as_json() for name, output in self.outputs.items()}
+        return {"line": self.line, "batch": self.batch, "phase": self.phase, "outputs": outputs}

@@ -1,0 +1,96 @@
+"""One granulator: its inputs, its models and its outputs."""
+
+from collections.abc import Iterator
+
+from granusense.config.line import LineSection
+from granusense.live.events import LineState, Output
+from granusense.live.fit import misfits, unit_misfits
+from granusense.live.intake import Intake
+from granusense.live.predictor import Predictor, ToUTC
+from granusense.model.buffer import Batch
+from granusense.model.model import Model
+from granusense.model.prediction import Prediction, Status
+
+# Tags are kept this much longer than any window, for sources that lag behind each other.
+SLACK = 10.0
+# These say only that a model is not meant to speak, so another model's reason is the more useful one.
+_SILENT = (Status.NO_MODEL, Status.OUT_OF_PHASE)
+
+
+class Line:
+    def __init__(self, name: str, config: LineSection, to_utc: ToUTC) -> None:
+        self.name, self.config = name, config
+        self.intake = Intake(config)
+        self.state = self.without_data("nothing has been predicted yet")
+        self._to_utc = to_utc
+        self._predictors: dict[str, Predictor] = {}
+        self._refusals: dict[str, str] = {}
+
+    def without_data(self, reason: str) -> LineState:
+        nothing = Output(Prediction(Status.NO_DATA, reason), 0, {})
+        return LineState(self.name, None, None, dict.fromkeys(self.config.outputs, nothing))
+
+    @property
+    def heavy(self) -> bool:
+        return any(predictor.model.heavy for predictor in self._predictors.values())
+
+    def misfits(self, model: Model, running: dict[str, Model]) -> list[str]:
+        return [*misfits(model, self.config, running), *unit_misfits(model.inputs, self.intake.server_units)]
+
+    def install(self, model: Model) -> None:
+        self._predictors[model.name] = Predictor(model, self.intake, self._to_utc)
+        if model.inputs.spectrum and self.intake.axis:
+            self.intake.axis.expect(model.inputs.spectrum.recorded)
+
+    def withdraw(self, name: str, reason: str) -> None:
+        self._predictors.pop(name, None)
+        self._refusals[name] = reason
+
+    def advance(self, now: float, period_over: bool) -> Iterator[LineState]:
+        """Each new state: one for every waiting spectrum, and none if nothing changed."""
+        while True:
+            state = self._evaluate(now, period_over)
+            if state != self.state:
+                self.state = state
+                yield state
+            if not any(predictor.behind for predictor in self._predictors.values()):
+                break
+            period_over = False
+        self._forget(now)
+
+    def _evaluate(self, now: float, period_over: bool) -> LineState:
+        results = {name: predictor.evaluate(now, period_over) for name, predictor in self._predictors.items()}
+        outputs = {}
+        for target, section in self.config.outputs.items():
+            outputs[target] = _choose(
+                [results[name][target] if name in results else self._absent(name) for name in section.models]
+            )
+        batch, phase = self.intake.buffer.batches.latest, self.intake.buffer.phases.latest
+        return LineState(
+            self.name,
+            batch.id or None if isinstance(batch, Batch) else None,
+            phase or None if isinstance(phase, str) else None,
+            outputs,
+        )
+
+    def _absent(self, name: str) -> Prediction:
+        reason = self._refusals.get(name, f"{name}.gsm is not in the models folder")
+        return Prediction(Status.NO_MODEL, reason, model=name)
+
+    def _forget(self, now: float) -> None:
+        predictors = self._predictors.values()
+        max_age = self.config.spectrum.max_age if self.config.spectrum else 0
+        window = max((predictor.window for predictor in predictors), default=0)
+        spectra = max(
+            (p.model.inputs.spectrum.average for p in predictors if p.model.inputs.spectrum), default=1
+        )
+        self.intake.buffer.forget(now - max_age - window - SLACK, now - max_age * spectra)
+
+
+def _choose(candidates: list[Prediction]) -> Output:
+    """The first valid prediction, or else the first that explains a fault."""
+    valid = next((p for p in candidates if p.status is Status.VALID), None)
+    chosen = valid or next((p for p in candidates if p.status not in _SILENT), candidates[0])
+    position = candidates.index(valid) + 1 if valid else 0
+    others = candidates[: position - 1] if valid else [p for p in candidates if p is not chosen]
+    return Output(chosen, position, {p.model: p.reason for p in others if p.model and p.reason})

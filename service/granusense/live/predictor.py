@@ -1,0 +1,112 @@
+"""One model at work on one line."""
+
+from collections.abc import Callable
+from datetime import datetime
+from math import inf
+
+from granusense.config.line import BATCH, PHASE, SPECTRUM
+from granusense.live.fit import unit_misfits
+from granusense.live.intake import Intake
+from granusense.model.buffer import Batch
+from granusense.model.inputs import MovingAverage
+from granusense.model.model import Model, Outputs
+from granusense.model.prediction import Problem, bad_input, stale
+from granusense.model.spectrum import Spectrum
+
+ToUTC = Callable[[float], datetime]
+
+
+class Predictor:
+    """`evaluate` returns the very same object until there is something new to say."""
+
+    def __init__(self, model: Model, intake: Intake, to_utc: ToUTC) -> None:
+        self.model = model
+        self.behind = False  # more spectra are waiting
+        self._intake, self._buffer, self._to_utc = intake, intake.buffer, to_utc
+        inputs = model.inputs
+        self._checks_phase = bool(inputs.phases) and PHASE in intake.sources
+        names = [tag.source for tag in inputs.tags if tag.source]
+        names += [BATCH] * (BATCH in intake.sources) + [PHASE] * self._checks_phase
+        names += [SPECTRUM] * bool(inputs.spectrum)
+        self._signals = [intake.signals[name] for name in names]
+        self._sources = sorted({intake.sources[name] for name in names})
+        self._max_age = intake.config.spectrum.max_age if intake.config.spectrum else inf
+
+        self._predicted: Outputs = {}
+        self._predicted_at = -inf
+        self._spectrum: Spectrum | Problem | None = None  # the last one used
+        self._problem: Problem | None = None
+        self._withheld: Outputs = {}
+
+    @property
+    def window(self) -> float:
+        """Seconds of tag history that a prediction looks back on."""
+        derived = (tag.derived for tag in self.model.inputs.tags)
+        return max((d.seconds for d in derived if isinstance(d, MovingAverage)), default=0)
+
+    def evaluate(self, now: float, period_over: bool) -> Outputs:
+        self.behind = False
+        until = self._intake.complete_until(self._sources, now)
+        if isinstance(until, Problem):
+            problem: Problem | None = until
+        elif not (problem := self._obstacle()):
+            if self.model.inputs.spectrum:
+                problem = self._follow_spectra(until, now)
+            elif period_over or self._problem or not self._predicted or self._batch_changed():
+                self._predict(until, None)
+            if not problem and not self.behind and self._batch_changed():
+                problem = stale("nothing has been measured in this batch yet")
+        if problem and (period_over or problem != self._problem):
+            self._withheld = self.model.withhold(problem, self._to_utc(now))
+        self._problem = problem
+        return self._withheld if problem else self._predicted
+
+    def _obstacle(self) -> Problem | None:
+        """What is wrong right now. It also withdraws a prediction that was right when it was made."""
+        phase = self._buffer.phases.latest
+        if (
+            self._checks_phase
+            and isinstance(phase, str)
+            and (problem := self.model.inputs.phase_problem(phase))
+        ):
+            return problem
+        for signal in self._signals:
+            if signal.values and isinstance(signal.latest, Problem):
+                return signal.latest
+        misfit = next(unit_misfits(self.model.inputs, self._intake.server_units), None)
+        return bad_input(misfit) if misfit else None
+
+    def _follow_spectra(self, until: float, now: float) -> Problem | None:
+        """Predict the next spectrum for which every tag source has reported."""
+        assert self.model.inputs.spectrum
+        spectra = self._buffer.spectra
+        newest = spectra.index(until)
+        if newest < 0:
+            return stale("no spectrum has arrived yet")
+        if spectra.values[newest] is not self._spectrum:
+            index = newest
+            if self._spectrum is not None and not self._problem:
+                index = min(spectra.index(max(self._predicted_at, now - self._max_age)) + 1, newest)
+            self._spectrum, self.behind = spectra.values[index], index < newest
+            self._predict(spectra.times[index], self._buffer.spectrum(self.model.inputs.spectrum, index))
+        if now - self._predicted_at > self._max_age:
+            return stale(f"the last spectrum is more than {self._max_age:g} s old")
+        return None
+
+    def _predict(self, time: float, spectrum: Spectrum | Problem | None) -> None:
+        self._predicted_at, utc = time, self._to_utc(time)
+        tags = self._buffer.tag_values(self.model.inputs.tags, time)
+        phase = self._buffer.phases.at(time) if self._checks_phase else None
+        if isinstance(phase, Problem):
+            self._predicted = self.model.withhold(phase, utc)
+        elif isinstance(tags, Problem):
+            self._predicted = self.model.withhold(tags, utc)
+        elif isinstance(spectrum, Problem):
+            self._predicted = self.model.withhold(spectrum, utc)
+        else:
+            self._predicted = self.model.predict(tags, spectrum, phase=phase, time=utc)
+
+    def _batch_changed(self) -> bool:
+        """One batch's value must never be shown under the next one's name."""
+        batches = self._buffer.batches
+        return isinstance(batches.latest, Batch) and batches.at(self._predicted_at) is not batches.latest
