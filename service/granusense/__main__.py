@@ -1,0 +1,3 @@
+from granusense.cli import main
+
+main()

@@ -1,0 +1,103 @@
+"""The only place that wires the parts together."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import structlog
+from threadpoolctl import threadpool_limits
+
+from granusense.config.service import Config
+from granusense.opcua.link import Link
+from granusense.opcua.writeback import WriteBack
+from granusense.runtime.metrics import Metrics
+from granusense.runtime.runner import LineRunner
+from granusense.runtime.shelf import ModelShelf
+from granusense.web.health import health_routes
+from granusense.web.lines import line_routes
+from granusense.web.models import model_routes
+from granusense.web.server import WebServer
+
+log = structlog.get_logger()
+
+LAST_WRITE_TIMEOUT = 2.0
+
+
+class Service:
+    def __init__(self, config: Config) -> None:
+        self.metrics = metrics = Metrics()
+        self.runners = runners = {
+            name: LineRunner(name, line, metrics) for name, line in config.lines.items()
+        }
+        self.shelf = ModelShelf(config.models, runners.values(), metrics)
+        self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
+        self.writers = [
+            WriteBack(
+                runner, name, output.write, self.links[output.write.server or runner.config.server], metrics
+            )
+            for runner in runners.values()
+            for name, output in runner.config.outputs.items()
+            if output.write
+        ]
+        self.web = WebServer(
+            config.http,
+            [
+                model_routes(self.shelf.models),
+                line_routes(runners, metrics),
+                health_routes(runners, metrics, self.troubles),
+            ],
+        )
+
+    def troubles(self) -> list[str]:
+        links = [f"server {name}: {link.trouble}" for name, link in self.links.items() if link.trouble]
+        return links + [
+            f"line {line}: no model for {name}"
+            for line, runner in self.runners.items()
+            for name, output in runner.config.outputs.items()
+            if self.shelf.models.keys().isdisjoint(output.models)
+        ]
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """If any task fails, all stop: a half-dead service would go on showing its last values."""
+        await self.shelf.load_all()
+        async with asyncio.TaskGroup() as group:
+            lines = [group.create_task(runner.run()) for runner in self.runners.values()]
+            writers = [group.create_task(writer.run()) for writer in self.writers]
+            others = [group.create_task(link.run()) for link in self.links.values()]
+            others.append(group.create_task(self.shelf.watch()))
+            group.create_task(self.web.serve([self.web.socket]))
+            log.info("serving", url=self.web.url, lines=len(lines))
+            await stop.wait()
+
+            # Stopped lines publish no_data, which must reach the PLCs while the links are still up.
+            for task in lines:
+                task.cancel()
+            await asyncio.gather(*lines, return_exceptions=True)
+            for writer in self.writers:
+                writer.stop()
+            if writers:
+                await asyncio.wait(writers, timeout=LAST_WRITE_TIMEOUT)
+            for task in writers + others:
+                task.cancel()
+            self.web.should_exit = True
+        log.info("stopped")
+
+
+def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
+    """Run `main`, and set its event on Ctrl-C or SIGTERM."""
+
+    async def signalled() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        await main(stop)
+
+    if sys.platform == "win32":
+        from asyncio import run
+    else:
+        from uvloop import run
+    # Predictions are small and many: BLAS threads would only add latency.
+    with threadpool_limits(1):
+        run(signalled())

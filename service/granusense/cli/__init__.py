@@ -1,0 +1,30 @@
+"""The `granusense` command. Each command imports what it needs when it runs, so `--help` stays quick."""
+
+import sys
+
+import typer
+
+from granusense.cli import simulate
+from granusense.cli.calibrate import calibrate
+from granusense.cli.demo import demo
+from granusense.cli.predict import predict
+from granusense.cli.serve import serve
+from granusense.errors import UserError
+
+app = typer.Typer(
+    help="Real-time soft sensor for fluid-bed granulation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, calibrate, predict, serve):
+    app.command()(command)
+app.add_typer(simulate.app, name="simulate")
+
+
+def main() -> None:
+    try:
+        app()
+    except UserError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)

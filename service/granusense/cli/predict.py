@@ -1,0 +1,24 @@
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A .gsm model file.")],
+    files: Annotated[list[Path], typer.Argument(help="Tables with the model's inputs.")],
+    unit: Annotated[
+        Literal["nm", "cm-1"] | None, typer.Option(help="The unit of the spectral axis, if not the model's.")
+    ] = None,
+) -> None:
+    """Predict every row of the files, as CSV on standard output."""
+    from granusense import load_model
+    from granusense.files.output import write_csv
+    from granusense.files.predictions import prediction_rows
+    from granusense.files.table import read_table
+
+    loaded = load_model(model)
+    if loaded.provenance.simulated:
+        typer.echo(f"{loaded.name} was calibrated on simulated data", err=True)
+    write_csv(sys.stdout, prediction_rows(loaded, [read_table(file) for file in files], unit))

@@ -1,0 +1,1 @@
+"""A simulated plant and the service, together. Everything in it is simulated."""

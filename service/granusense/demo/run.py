@@ -1,0 +1,50 @@
+"""Runs the simulated plant, the service and the terminal's table."""
+
+import asyncio
+import socket
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+
+from granusense.app import Service
+from granusense.config.service import Config
+from granusense.demo.screen import table
+from granusense.demo.workspace import write_config
+from granusense.files.settings import read_settings
+from granusense.runtime.runner import LineRunner
+from granusense.simulator.server import SCAN_SECONDS, PlantServer
+
+
+async def run_demo(folder: Path, port: int, speed: float, stop: asyncio.Event) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        plant_port = probe.getsockname()[1]
+    async with PlantServer(plant_port, speed=speed) as plant:
+        service = Service(read_settings(write_config(folder, plant.url, port, SCAN_SECONDS / speed), Config))
+        Console(stderr=True, markup=False, soft_wrap=True).print(
+            f"Simulated plant  {plant.url} ({speed:g} times real time)\n"
+            f"Latest values    {service.web.url}/api/v1/lines/fbg1/latest\n"
+            f"API              {service.web.url}/docs\n"
+            f"Files            {folder}\n"
+            "Ctrl-C stops it.\n"
+        )
+        async with asyncio.TaskGroup() as group:
+            others = [
+                group.create_task(plant.run()),
+                group.create_task(_show(service.runners["fbg1"], plant)),
+            ]
+            await service.run(stop)
+            for task in others:
+                task.cancel()
+
+
+async def _show(runner: LineRunner, plant: PlantServer) -> None:
+    console = Console()
+    if not console.is_terminal:
+        while True:
+            await asyncio.sleep(2)
+            console.print(table(runner.state, plant.truth))
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        while True:
+            live.update(table(runner.state, plant.truth), refresh=True)
+            await asyncio.sleep(0.5)

@@ -1,0 +1,42 @@
+"""The demo's folder: the same data, recipes and configuration that a real line would have."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from granusense.files.output import write_whole
+from granusense.simulator.export import export_batches
+from granusense.simulator.nodes import node_id
+from granusense.simulator.tags import TAGS
+
+MODELS = ("lod-nir", "lod-process", "dv50-merged")
+BATCHES = 30
+
+_templates = Environment(
+    loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+)
+_templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
+
+
+def missing_recipes(folder: Path) -> Iterable[Path]:
+    """The recipes whose models are not there yet, with their data. Files that exist are the user's."""
+    for name in MODELS:
+        recipe, data = folder / f"{name}.toml", folder / "simulated-batches.csv"
+        if not (folder / "models" / f"{name}.gsm").exists():
+            if not recipe.exists():
+                _render(recipe)
+            if not data.exists():
+                export_batches(data, batches=BATCHES)
+            yield recipe
+
+
+def write_config(folder: Path, plant_url: str, port: int, spectrum_period: float) -> Path:
+    path = folder / "demo-service.toml"
+    _render(path, url=plant_url, port=port, max_age=max(5.0, 3 * spectrum_period), node=node_id)
+    return path
+
+
+def _render(path: Path, **values: object) -> None:
+    write_whole(path, _templates.get_template(path.name).render(tags=TAGS, **values).encode())

@@ -1,0 +1,1 @@
+"""OPC UA: readings in, results out."""

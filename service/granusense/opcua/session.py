@@ -1,0 +1,174 @@
+"""One OPC UA session, which is never reused after a fault.
+
+asyncua's own reconnection keeps stale namespace indexes and replays old writes, so it stays off.
+"""
+
+import asyncio
+from base64 import b64decode
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+from urllib.parse import unquote
+from uuid import UUID
+
+from asyncua import Client, ua
+
+from granusense.config.nodes import NODE_ID
+from granusense.config.server import ServerSection
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+REQUEST_TIMEOUT = 4.0
+# PLCs have few sessions, so one that we could not close must expire soon.
+SESSION_TIMEOUT = 15.0
+MOST_PER_REQUEST = 1000
+
+FAULTS = (OSError, ua.UaError)  # a timeout is an OSError
+
+
+class LinkError(ConnectionError):
+    """A fault of the link, already in plain words."""
+
+
+def plain_words(error: BaseException) -> str:
+    if isinstance(error, ua.UaStatusCodeError):
+        return f"it answered {ua.StatusCode(error.code).name}"
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(error, ConnectionRefusedError):
+        return "it refused the connection"
+    return str(error) or type(error).__name__
+
+
+class Session:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._namespaces: list[str] = []
+        self._limit = MOST_PER_REQUEST
+
+    async def refresh_namespaces(self) -> None:
+        namespaces = await self.client.get_namespace_array()
+        if namespaces[: len(self._namespaces)] != self._namespaces:
+            raise LinkError("its namespaces were renumbered")
+        self._namespaces = namespaces
+
+    def resolve(self, text: str) -> ua.NodeId | None:
+        """None while the server lacks the node's namespace."""
+        parts = NODE_ID.fullmatch(text)
+        assert parts
+        index = int(parts["index"] or 0)
+        if uri := parts["uri"]:
+            index = next((i for i, name in enumerate(self._namespaces) if name in (uri, unquote(uri))), -1)
+        kind, _, identifier = parts["id"].partition("=")
+        parse: dict[str, Callable[[str], object]] = {"i": int, "s": str, "g": UUID, "b": b64decode}
+        return ua.NodeId(parse[kind](identifier), index) if index >= 0 else None
+
+    def name(self, node: ua.NodeId) -> str:
+        """The id as the configuration wants it: by namespace URI, which survives a restart."""
+        text: str = node.to_string()
+        identifier = text.removeprefix(f"ns={node.NamespaceIndex};")
+        if not 0 < node.NamespaceIndex < len(self._namespaces):
+            return text
+        return f"nsu={self._namespaces[node.NamespaceIndex].replace(';', '%3B')};{identifier}"
+
+    async def read(
+        self, nodes: Sequence[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value
+    ) -> list[ua.DataValue]:
+        return await self.in_chunks(
+            nodes, lambda chunk: self.client.uaclient.read_attributes(chunk, attribute)
+        )
+
+    async def write(self, values: Sequence[tuple[ua.NodeId, ua.Variant]]) -> list[ua.StatusCode]:
+        # Many servers refuse a write that carries a timestamp or a status.
+        bare = [
+            ua.WriteValue(node, ua.AttributeIds.Value, Value=ua.DataValue(value, StatusCode=None))
+            for node, value in values
+        ]
+        return await self.in_chunks(bare, lambda chunk: self.client.uaclient.write(ua.WriteParameters(chunk)))
+
+    async def writable(self, text: str) -> tuple[ua.NodeId, ua.VariantType]:
+        """A node and the type that a write to it must have."""
+        if self.resolve(text) is None:
+            await self.refresh_namespaces()
+        node = self.resolve(text)
+        if node is None:
+            raise ValueError("the server has no such namespace")
+        return node, await self.data_type(node)
+
+    async def data_type(self, node: ua.NodeId) -> ua.VariantType:
+        variable = self.client.get_node(node)
+        kind = await variable.read_data_type_as_variant_type()
+        if kind in (ua.VariantType.Variant, ua.VariantType.Null):  # an abstract type, such as Number
+            held = (await variable.read_data_value(raise_on_bad_status=False)).Value
+            return held.VariantType if held and held.Value is not None else ua.VariantType.Double
+        return kind
+
+    async def find(self, nodes: Sequence[ua.NodeId], child: str) -> list[ua.NodeId | None]:
+        """Each node's standard property of that name."""
+        step = ua.RelativePathElement(
+            ua.NodeId(ua.ObjectIds.HasProperty), False, True, ua.QualifiedName(child)
+        )
+        paths = [ua.BrowsePath(node, ua.RelativePath([step])) for node in nodes]
+        results = await self.in_chunks(paths, self.client.uaclient.translate_browsepaths_to_nodeids)
+        return [result.Targets[0].TargetId if result.Targets else None for result in results]
+
+    async def units(self, nodes: Sequence[ua.NodeId]) -> list[str | None]:
+        try:
+            properties = await self.find(nodes, "EngineeringUnits")
+        except ua.uaerrors.BadServiceUnsupported:
+            return [None] * len(nodes)
+        values = iter(await self.read([node for node in properties if node]))
+        return [_unit(next(values)) if node else None for node in properties]
+
+    async def in_chunks(self, items: Sequence[A], call: Callable[[list[A]], Awaitable[list[B]]]) -> list[B]:
+        """Servers limit the operations in a request, and not all of them say so beforehand."""
+        results: list[B] = []
+        while len(results) < len(items):
+            chunk = list(items[len(results) : len(results) + self._limit])
+            try:
+                answers = await call(chunk)
+            except ua.uaerrors.BadTooManyOperations:
+                if len(chunk) == 1:
+                    raise
+                self._limit = len(chunk) // 2
+                continue
+            if len(answers) != len(chunk):
+                raise LinkError(f"it gave {len(answers)} answers to {len(chunk)} requests")
+            results += answers
+        return results
+
+    async def learn_limits(self) -> None:
+        limits = ("MaxNodesPerRead", "MaxNodesPerWrite", "MaxMonitoredItemsPerCall")
+        prefix = "Server_ServerCapabilities_OperationLimits_"
+        for value in await self.read([ua.NodeId(getattr(ua.ObjectIds, prefix + name)) for name in limits]):
+            if value.Value and isinstance(limit := value.Value.Value, int) and limit > 0:
+                self._limit = min(self._limit, limit)
+
+
+def _unit(value: ua.DataValue) -> str | None:
+    unit = value.Value and value.Value.Value
+    if isinstance(unit, ua.EUInformation):
+        return unit.DisplayName.Text or None
+    return unit or None if isinstance(unit, str) else None
+
+
+@asynccontextmanager
+async def open_session(server: ServerSection) -> AsyncIterator[Session]:
+    # The subscription's heartbeat is the watchdog; asyncua's own probe would drop a slow but living link.
+    client = Client(server.url, timeout=REQUEST_TIMEOUT, watchdog_intervall=3600)
+    client.name = client.description = "granusense"
+    client.session_timeout = int(SESSION_TIMEOUT * 1000)
+    try:
+        await client.connect()
+        session = Session(client)
+        await session.refresh_namespaces()
+        await session.learn_limits()
+        yield session
+    finally:
+        try:
+            with suppress(*FAULTS):
+                async with asyncio.timeout(0.5):
+                    await client.disconnect()
+        finally:
+            client.disconnect_socket()

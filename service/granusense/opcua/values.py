@@ -1,0 +1,74 @@
+"""Between OPC UA's values and the product's."""
+
+from typing import Any
+
+import numpy as np
+from asyncua import ua
+
+from granusense.config.line import BATCH, PHASE, SPECTRUM, spoken
+from granusense.model.inputs import HUGE
+from granusense.model.prediction import Problem, Status, bad_input
+from granusense.model.spectrum import Spectrum
+
+T = ua.VariantType
+
+_INTEGERS: dict[ua.VariantType, "np.iinfo[Any]"] = {
+    T.SByte: np.iinfo(np.int8),
+    T.Byte: np.iinfo(np.uint8),
+    T.Int16: np.iinfo(np.int16),
+    T.UInt16: np.iinfo(np.uint16),
+    T.Int32: np.iinfo(np.int32),
+    T.UInt32: np.iinfo(np.uint32),
+    T.Int64: np.iinfo(np.int64),
+    T.UInt64: np.iinfo(np.uint64),
+}
+NUMBERS = {T.Float, T.Double, *_INTEGERS}
+LONGEST_TEXT = 200
+
+
+def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
+    """The status is believed first: a bad reading may still carry a plausible number."""
+    if data.StatusCode is not None and not data.StatusCode.is_good():
+        quality = "uncertain" if data.StatusCode.is_uncertain() else "bad"
+        return bad_input(f"{spoken(name)} has {quality} quality ({data.StatusCode.name})")
+    variant = data.Value or ua.Variant()
+    value, is_array = variant.Value, isinstance(variant.Value, list)
+    if name in (BATCH, PHASE):
+        if isinstance(value, ua.LocalizedText) or (variant.VariantType is T.String and not is_array):
+            return (getattr(value, "Text", value) or "").strip("\0 \t\r\n")[:LONGEST_TEXT]
+        if variant.VariantType in NUMBERS and not is_array and float(value).is_integer():
+            return str(int(value))
+        expected = "text or a whole number"
+    elif name == SPECTRUM:
+        if variant.VariantType in NUMBERS and is_array and not (value and isinstance(value[0], list)):
+            return Spectrum(np.array(value, dtype=float))
+        expected = "an array of numbers"
+    else:
+        if isinstance(value, int | float):
+            return float(value) if abs(value) < HUGE else bad_input(f"{name} is not finite ({value:g})")
+        expected = "a number"
+    if value is None:
+        return bad_input(f"{spoken(name)} has no value")
+    return bad_input(f"{spoken(name)} holds {variant.VariantType.name}{'[]' * is_array}, not {expected}")
+
+
+def number_as(kind: ua.VariantType, number: float) -> ua.Variant:
+    """Raises ValueError where the node cannot hold the number."""
+    if kind in (T.Float, T.Double):
+        return ua.Variant(float(number), kind)
+    if kind in _INTEGERS and _INTEGERS[kind].min <= round(number) <= _INTEGERS[kind].max:
+        return ua.Variant(round(number), kind)
+    raise ValueError(f"a node of type {kind.name} cannot hold {number:.6g}")
+
+
+def status_as(kind: ua.VariantType, status: Status) -> ua.Variant:
+    if kind is T.Boolean:
+        return ua.Variant(status is Status.VALID, kind)
+    return ua.Variant(status.value, kind) if kind is T.String else number_as(kind, status.code)
+
+
+def heartbeat_as(kind: ua.VariantType, count: int) -> ua.Variant:
+    if kind is T.Boolean:
+        return ua.Variant(count % 2 == 1, kind)
+    # Past 2²⁴ a Float can no longer count in ones.
+    return number_as(kind, count % (_INTEGERS[kind].max + 1 if kind in _INTEGERS else 1 << 24))

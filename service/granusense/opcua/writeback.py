@@ -1,0 +1,122 @@
+"""Writes one output to the PLC, in an order that never shows an old value as valid."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+from asyncua import ua
+
+from granusense.config.line import WriteSection
+from granusense.live.events import Output
+from granusense.model.prediction import Status
+from granusense.opcua.link import Link
+from granusense.opcua.session import FAULTS, Session, plain_words
+from granusense.opcua.values import heartbeat_as, number_as, status_as
+from granusense.runtime.metrics import Metrics
+from granusense.runtime.runner import LineRunner
+
+log = structlog.get_logger()
+
+Encoder = Callable[[ua.VariantType], ua.Variant]
+
+
+class WriteRefusedError(Exception):
+    pass
+
+
+class WriteBack:
+    """There is no queue: each round writes the line's state as it is then. Nothing is ever resent."""
+
+    def __init__(
+        self, runner: LineRunner, output: str, nodes: WriteSection, link: Link, metrics: Metrics
+    ) -> None:
+        self._runner, self._name, self._nodes, self._link = runner, output, nodes.nodes, link
+        self._failures = metrics.write_failures.labels(runner.name, output)
+        self._wake = asyncio.Event()
+        self._beat_due = self._stopping = False
+        self._beats = 0
+        self._written: Output | None = None
+        self._trouble: str | None = None
+        self._resolved: dict[tuple[Session, str], tuple[ua.NodeId, ua.VariantType]] = {}
+        runner.on_period.append(self._on_period)
+
+    async def run(self) -> None:
+        with self._runner.listening(lambda _: self._wake.set()):
+            last_round = False
+            while not last_round:
+                await self._wake.wait()
+                self._wake.clear()
+                beat, self._beat_due, last_round = self._beat_due, False, self._stopping
+                if (session := self._link.session) and (beat or self._output != self._written):
+                    await self._round(session, beat and not last_round)
+
+    def stop(self) -> None:
+        """`run` returns once the line's last state is written."""
+        self._stopping = True
+        self._wake.set()
+
+    @property
+    def _output(self) -> Output:
+        return self._runner.state.outputs[self._name]
+
+    def _on_period(self) -> None:
+        self._beat_due = True
+        self._wake.set()
+
+    async def _round(self, session: Session, beat: bool) -> None:
+        output, trouble = self._output, None
+        try:
+            await self._write_output(session, output)
+            self._written = output
+            if beat:
+                await self._write(session, heartbeat=partial(heartbeat_as, count=self._beats + 1))
+                self._beats += 1
+        except (WriteRefusedError, *FAULTS) as error:
+            trouble, self._written = plain_words(error), None
+            self._resolved.clear()
+            self._failures.inc()
+        if trouble != self._trouble:
+            say = (
+                partial(log.warning, "write-back failing", reason=trouble)
+                if trouble
+                else partial(log.info, "write-back works")
+            )
+            say(line=self._runner.name, output=self._name)
+        self._trouble = trouble
+
+    async def _write_output(self, session: Session, output: Output) -> None:
+        value = output.prediction.value
+        if value is not None:
+            try:
+                numbers = {"value": value, "model": output.position}
+                await self._write(
+                    session, **{role: partial(number_as, number=n) for role, n in numbers.items()}
+                )
+            except WriteRefusedError:
+                # The PLC still holds an older value, which must not stay marked as valid.
+                await self._write(session, status=partial(status_as, status=Status.NO_DATA))
+                raise
+            if self._output.prediction.value is None:  # it was withdrawn while we were writing
+                output = self._output
+        await self._write(session, status=partial(status_as, status=output.prediction.status))
+        if output.prediction.value is None:
+            await self._write(session, model=partial(number_as, number=0))
+
+    async def _write(self, session: Session, **encoders: Encoder) -> None:
+        """Roles that have no node in the configuration are left out."""
+        roles, values = [role for role in encoders if role in self._nodes], []
+        try:
+            for role in roles:
+                node, kind = await self._resolve(session, role)
+                values.append((node, encoders[role](kind)))
+            for role, result in zip(roles, await session.write(values), strict=True):  # noqa: B007
+                result.check()
+        except (ValueError, ua.UaStatusCodeError) as error:
+            raise WriteRefusedError(f"{role} node {self._nodes[role]}: {plain_words(error)}") from error
+
+    async def _resolve(self, session: Session, role: str) -> tuple[ua.NodeId, ua.VariantType]:
+        if (session, role) not in self._resolved:
+            self._resolved = {key: known for key, known in self._resolved.items() if key[0] is session}
+            self._resolved[session, role] = await session.writable(self._nodes[role])
+        return self._resolved[session, role]

@@ -1,0 +1,34 @@
+"""What the service counts about itself."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.predictions = self._counter("predictions", "Predictions published.", "line", "output", "status")
+        self.step_seconds = Histogram(
+            "granusense_prediction_duration_seconds",
+            "Time that a line took to work out its outputs.",
+            ["line"],
+            buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1),
+            registry=self.registry,
+        )
+        self.model_loads = self._counter("model_loads", "Model files put into service.", "model")
+        self.model_refusals = self._counter("model_refusals", "Model files refused.", "model")
+        self.model_refused = self._gauge(
+            "model_refused", "1 while the file in the folder is refused.", "model"
+        )
+        self.link_up = self._gauge("link_up", "1 while the OPC UA server delivers.", "server")
+        self.link_losses = self._counter("link_losses", "Sessions that were lost.", "server")
+        self.clock_skew = self._gauge("clock_skew_seconds", "How far the source's clock is ahead.", "server")
+        self.overflows = self._counter("queue_overflows", "Times the server dropped readings.", "server")
+        self.write_failures = self._counter("write_failures", "Write-backs that failed.", "line", "output")
+        self.stream_drops = self._counter("stream_drops", "States a slow WebSocket client missed.", "line")
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"granusense_{name}", meaning, labels, registry=self.registry)
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"granusense_{name}", meaning, labels, registry=self.registry)

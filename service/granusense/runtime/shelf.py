@@ -1,0 +1,113 @@
+"""The watched folder of model files."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import structlog
+
+from granusense.errors import UserError
+from granusense.model import gsm
+from granusense.model.model import Model
+from granusense.runtime import clock
+from granusense.runtime.metrics import Metrics
+from granusense.runtime.runner import LineRunner
+
+log = structlog.get_logger()
+
+# Polling also works on network shares and mounted volumes, which send no notifications.
+POLL = 0.25
+# A file may be gone this long while it is being replaced. After that, its model is withdrawn.
+REPLACING = 5.0
+
+Signature = tuple[int, int, int, int]
+
+
+class ModelShelf:
+    """A model goes by its file's name. A file that is refused changes nothing."""
+
+    def __init__(self, folder: Path, runners: Iterable[LineRunner], metrics: Metrics) -> None:
+        if not folder.is_dir():
+            raise UserError(f"{folder}: the models folder does not exist; create it, or correct `models`")
+        self.models: dict[str, Model] = {}
+        self._folder, self._runners, self._metrics = folder, list(runners), metrics
+        self._handled: dict[str, Signature] = {}
+        self._last_seen: dict[str, float] = {}
+
+    async def load_all(self) -> None:
+        await self._update(self._scan())
+
+    async def watch(self) -> None:
+        previous: dict[str, Signature] = {}
+        while True:
+            await asyncio.sleep(POLL)
+            try:
+                current = await asyncio.to_thread(self._scan)
+            except OSError:  # a share that is down has not lost its files
+                self._last_seen = dict.fromkeys(self._last_seen, clock.now())
+                continue
+            # A file that is still changing is left until the next look.
+            self._last_seen |= dict.fromkeys(current, clock.now())
+            self._withdraw_removed()
+            await self._update(dict(current.items() & previous.items()))
+            previous = current
+
+    def _scan(self) -> dict[str, Signature]:
+        files = {}
+        for path in self._folder.iterdir():
+            if path.suffix == ".gsm" and not path.name.startswith("."):
+                with suppress(FileNotFoundError):
+                    stat = path.stat()
+                    files[path.stem] = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+        return files
+
+    async def _update(self, files: dict[str, Signature]) -> None:
+        for name, signature in sorted(files.items()):
+            self._last_seen[name] = clock.now()
+            if self._handled.get(name) != signature:
+                self._handled[name] = signature
+                try:
+                    model = await asyncio.to_thread(gsm.load, self._folder / f"{name}.gsm")
+                    self._install(replace(model, name=name))
+                except UserError as error:
+                    self._refuse(name, str(error))
+
+    def _install(self, model: Model) -> None:
+        users = self._users(model.name)
+        for runner in users:
+            running = {name: self.models[name] for name in runner.config.model_names if name in self.models}
+            if reasons := runner.line.misfits(model, running):
+                raise UserError(f"{model.name}.gsm does not fit line {runner.name}: {'; '.join(reasons)}")
+        self._metrics.model_refusals.labels(model.name)  # exported as 0, so that the first refusal is a rise
+        self._metrics.model_refused.labels(model.name).set(0)
+        if model.name in self.models and self.models[model.name].id == model.id:
+            return
+        self.models[model.name] = model
+        for runner in users:
+            runner.install(model)
+        self._metrics.model_loads.labels(model.name).inc()
+        log.info("model loaded", model=model.name, id=model.id, simulated=model.provenance.simulated)
+
+    def _refuse(self, name: str, reason: str) -> None:
+        running = self.models.get(name)
+        log.error("model refused", model=name, reason=reason, still_running=running and running.id)
+        self._metrics.model_refusals.labels(name).inc()
+        self._metrics.model_refused.labels(name).set(1)
+        if running is None:
+            for runner in self._users(name):
+                runner.withdraw(name, reason.replace(str(self._folder / name), name))
+
+    def _withdraw_removed(self) -> None:
+        for name in [name for name, seen in self._last_seen.items() if clock.now() - seen > REPLACING]:
+            del self._last_seen[name]
+            self._handled.pop(name, None)
+            self._metrics.model_refused.labels(name).set(0)
+            if self.models.pop(name, None):
+                log.warning("model withdrawn, as its file is gone", model=name)
+            for runner in self._users(name):
+                runner.withdraw(name, f"{name}.gsm was removed from the models folder")
+
+    def _users(self, name: str) -> list[LineRunner]:
+        return [runner for runner in self._runners if name in runner.config.model_names]

@@ -1,0 +1,1 @@
+"""HTTP: REST, WebSocket, metrics and health."""
