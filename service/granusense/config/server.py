@@ -1,11 +1,13 @@
 """The `[servers.*]` sections."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from granusense.files.settings import Section
+from granusense.config.secret import Secret
+from granusense.files.settings import RelativePath, Section
 
 
 def server_url(url: str) -> str:
@@ -19,5 +21,26 @@ def server_url(url: str) -> str:
 
 class ServerSection(Section):
     url: Annotated[str, AfterValidator(server_url)]
-    security: Literal["none"]
+    security: Literal["encrypt", "sign", "none"] = "encrypt"
+    certificates: RelativePath = Field(Path("pki"), validate_default=True)
+    user: str | None = Field(None, min_length=1)
+    password: Secret | None = None
+    user_certificate: RelativePath | None = None
+    user_key: RelativePath | None = None
     interval: float = Field(0.05, ge=0.001, le=1)  # seconds between the server's samples
+
+    @model_validator(mode="after")
+    def _login_is_whole_and_safe(self) -> Self:
+        for first, second in (("user", "password"), ("user_certificate", "user_key")):
+            if (getattr(self, first) is None) != (getattr(self, second) is None):
+                raise ValueError(f"{first} and {second} go together; give both or neither")
+        if self.user and self.user_certificate:
+            raise ValueError("log in with either user or user_certificate; remove one")
+        if self.security == "none" and (self.user or self.user_certificate):
+            raise ValueError(
+                'with security = "none" a login could go to an impostor; use "encrypt", or remove the login'
+            )
+        for path in (self.user_certificate, self.user_key):
+            if path and not path.is_file():
+                raise ValueError(f"there is no file {path}; correct user_certificate or user_key")
+        return self
