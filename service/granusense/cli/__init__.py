@@ -5,7 +5,9 @@ import sys
 import typer
 
 from granusense.cli import simulate
+from granusense.cli.browse import browse
 from granusense.cli.calibrate import calibrate
+from granusense.cli.check import check
 from granusense.cli.demo import demo
 from granusense.cli.predict import predict
 from granusense.cli.serve import serve
@@ -17,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, calibrate, predict, serve):
+for command in (demo, calibrate, predict, browse, check, serve):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 

@@ -1,0 +1,37 @@
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+COLOURS = {"PROBLEM": "red", "note": "yellow"}
+
+
+def check(config: Annotated[Path, typer.Argument(help="The configuration, a TOML file.")]) -> None:
+    """Compare a configuration with the plant and the models, and list every problem. Writes nothing."""
+    import asyncio
+
+    from granusense.config.service import Config
+    from granusense.files.settings import read_settings
+    from granusense.opcua.check.plant import check_plant
+    from granusense.opcua.check.report import Verdict
+    from granusense.opcua.display import printable
+    from granusense.runtime.logs import configure_logs
+
+    configure_logs()
+    reports = asyncio.run(check_plant(read_settings(config, Config)))
+    for report in reports:
+        typer.secho(printable(report.title), bold=True)
+        width = max((len(finding.place) for finding in report.findings), default=0)
+        for verdict, place, text in report.findings:
+            mark = typer.style(f"{verdict:7}", fg=COLOURS.get(verdict))
+            typer.echo(f"  {mark}  {printable(place):{width}}  {printable(text)}")
+        typer.echo()
+    counts = Counter(finding.verdict for report in reports for finding in report.findings)
+    problems, notes = counts[Verdict.PROBLEM], counts[Verdict.NOTE]
+    typer.echo(f"{_some(problems, 'problem')}, {_some(notes, 'note')}, {counts[Verdict.OK]} passed.")
+    raise typer.Exit(1 if problems else 0)
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

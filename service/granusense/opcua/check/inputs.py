@@ -1,0 +1,73 @@
+"""The tags, batch, phase and spectrum that a line reads from one server."""
+
+from collections.abc import Sequence
+
+from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection, PhaseSection, TagSection
+from granusense.live.fit import unit_misfits
+from granusense.model.model import Model
+from granusense.model.prediction import Problem
+from granusense.model.units import quantity, units_conflict
+from granusense.opcua.check.nodes import Found, look_up
+from granusense.opcua.check.report import Report
+from granusense.opcua.check.spectrum import check_spectrum
+from granusense.opcua.session import Session
+from granusense.opcua.values import to_input
+
+
+async def check_inputs(
+    session: Session, server: str, title: str, line: LineSection, models: Sequence[Model], report: Report
+) -> dict[str, Found]:
+    names = {_place(title, name): name for name, source in line.sources.items() if source == server}
+    found = await look_up(session, {place: line.inputs[name].node for place, name in names.items()}, report)
+    for place, one in found.items():
+        name = names[place]
+        if name == SPECTRUM and line.spectrum:
+            await check_spectrum(session, place, one, line.spectrum, models, report)
+        elif not one.has_value:
+            report.problem(place, "it is a folder or an object; choose a variable")
+        elif name in line.tags:
+            await _check_tag(session, place, name, one, line.tags[name], models, report)
+        elif isinstance(text := to_input(name, one.data), Problem):
+            report.problem(place, text.reason)
+        elif name == PHASE and line.phase:
+            _check_phase(place, str(text), line.phase, models, report)
+        elif name == BATCH:
+            report.ok(place, f'"{text}"' if text else "empty, so no batch is running")
+    return found
+
+
+def _place(line: str, name: str) -> str:
+    return f"lines.{line}.{name[1:] if name in (BATCH, PHASE, SPECTRUM) else f'tags.{name}'}"
+
+
+async def _check_tag(
+    session: Session,
+    place: str,
+    name: str,
+    found: Found,
+    tag: TagSection,
+    models: Sequence[Model],
+    report: Report,
+) -> None:
+    value = to_input(name, found.data)
+    problems = [value.reason] if isinstance(value, Problem) else []
+    if units_conflict(tag.unit, found.unit):
+        problems.append(f"the server gives it in {found.unit}, but the configuration says {tag.unit}")
+    for model in models:
+        problems += [f"{model.name}: {why}" for why in unit_misfits(model.inputs, {name: found.unit})]
+    report.judge(place, problems, quantity(value, found.unit or tag.unit) if isinstance(value, float) else "")
+    calibrated = {t.unit for model in models for t in model.inputs.tags if t.source == name and t.unit}
+    if calibrated and not (found.unit or tag.unit):
+        report.note(place, f"the server gives no unit; make sure it is {min(calibrated)}, and set `unit`")
+
+
+def _check_phase(place: str, text: str, phase: PhaseSection, models: Sequence[Model], report: Report) -> None:
+    """One reading cannot tell a phase that is spelt differently from one that no model covers."""
+    name = phase.names.get(text, text)
+    report.ok(place, f'"{text}"' if name == text else f'"{text}", which is "{name}"')
+    waiting: dict[str, list[str]] = {}
+    for model in models:
+        if problem := model.inputs.phase_problem(name):
+            waiting.setdefault(problem.reason, []).append(model.name)
+    for reason, names in waiting.items():
+        report.note(place, f"{', '.join(names)}: {reason}. If the PLC spells those otherwise, set `names`")
