@@ -11,6 +11,7 @@ from granusense.cli.check import check
 from granusense.cli.demo import demo
 from granusense.cli.predict import predict
 from granusense.cli.serve import serve
+from granusense.cli.trust import trust
 from granusense.errors import UserError
 
 app = typer.Typer(
@@ -19,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, calibrate, predict, browse, check, serve):
+for command in (demo, calibrate, predict, browse, check, serve, trust):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 

@@ -7,6 +7,7 @@ import asyncio
 from base64 import b64decode
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from datetime import datetime
 from typing import TypeVar
 from urllib.parse import unquote
 from uuid import UUID
@@ -15,6 +16,8 @@ from asyncua import Client, ua
 
 from granusense.config.nodes import NODE_ID
 from granusense.config.server import ServerSection
+from granusense.errors import UserError
+from granusense.opcua.security import SecureClient, warn_of_expiry
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -30,6 +33,10 @@ FAULTS = (OSError, ua.UaError)  # a timeout is an OSError
 class LinkError(ConnectionError):
     """A fault of the link, already in plain words."""
 
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after  # seconds, where trying again sooner would do harm
+
 
 def plain_words(error: BaseException) -> str:
     if isinstance(error, ua.UaStatusCodeError):
@@ -42,8 +49,9 @@ def plain_words(error: BaseException) -> str:
 
 
 class Session:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, expiries: dict[str, datetime] | None = None) -> None:
         self.client = client
+        self.expiries = expiries or {}  # of the certificates in use: "own", "server" and "user"
         self._namespaces: list[str] = []
         self._limit = MOST_PER_REQUEST
 
@@ -155,20 +163,30 @@ def _unit(value: ua.DataValue) -> str | None:
 
 @asynccontextmanager
 async def open_session(server: ServerSection) -> AsyncIterator[Session]:
-    # The subscription's heartbeat is the watchdog; asyncua's own probe would drop a slow but living link.
-    client = Client(server.url, timeout=REQUEST_TIMEOUT, watchdog_intervall=3600)
-    client.name = client.description = "granusense"
+    client = SecureClient(server, REQUEST_TIMEOUT)
     client.session_timeout = int(SESSION_TIMEOUT * 1000)
+    reminder = None
     try:
-        await client.connect()
-        session = Session(client)
+        await _connect(client)
+        reminder = asyncio.create_task(warn_of_expiry(server.url, client.expiries))
+        session = Session(client, client.expiries)
         await session.refresh_namespaces()
         await session.learn_limits()
         yield session
     finally:
+        if reminder:
+            reminder.cancel()
         try:
             with suppress(*FAULTS):
                 async with asyncio.timeout(0.5):
                     await client.disconnect()
         finally:
             client.disconnect_socket()
+
+
+async def _connect(client: SecureClient) -> None:
+    try:
+        await client.connect()
+    except (UserError, *FAULTS) as error:
+        words, pause = client.refusal(error) or (plain_words(error), None)
+        raise LinkError(words, pause) from error

@@ -1,0 +1,112 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from granusense.errors import UserError
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
+
+    from granusense.config.server import ServerSection
+
+
+def trust(
+    target: Annotated[
+        str, typer.Argument(metavar="CONFIG_OR_URL", help="A configuration, or a server's opc.tcp address.")
+    ],
+    server: Annotated[str | None, typer.Option(help="Which of the configuration's servers.")] = None,
+    fingerprint: Annotated[
+        str | None, typer.Option(metavar="SHA256", help="Trust it without asking, if it has this one.")
+    ] = None,
+    certificates: Annotated[
+        Path | None, typer.Option(help="The certificates folder; by default the configuration's, or pki.")
+    ] = None,
+) -> None:
+    """Show a server's certificate, and store it as trusted."""
+    from cryptography.hazmat.primitives.serialization import Encoding
+
+    from granusense.opcua import pki
+    from granusense.runtime.logs import configure_logs
+
+    configure_logs()
+    section = _section(target, server)
+    folder = certificates or section.certificates
+    certificate = _fetch(section)
+    der = certificate.public_bytes(Encoding.DER)
+    _show(section.url, certificate)
+    if fingerprint is not None:
+        if "".join(fingerprint.replace(":", "").split()).lower() != pki.fingerprint(der):
+            raise UserError(
+                f"{section.url}: its fingerprint is not {fingerprint}, so nothing was stored; "
+                "check the address, and that you gave the SHA-256"
+            )
+    elif der not in pki.trusted(folder):
+        _confirm()
+    typer.echo(f"Trusted, in {pki.add_trusted(folder, der)}")
+    own = pki.own_identity(folder).certificate
+    typer.echo(f"The server must trust our certificate too: {own}")
+    typer.echo(f"  SHA-256  {pki.fingerprint(own.read_bytes())}")
+
+
+def _section(target: str, name: str | None) -> "ServerSection":
+    from pydantic import ValidationError
+
+    from granusense.config.server import ServerSection
+    from granusense.config.service import Config
+    from granusense.files.settings import describe, read_settings, suggestion
+
+    if "://" in target:
+        if name:
+            raise UserError("--server picks from a configuration; leave it out with an address")
+        try:
+            return ServerSection.model_validate({"url": target})
+        except ValidationError as error:
+            raise UserError(describe(error)) from error
+    servers = read_settings(Path(target), Config).servers
+    if name is None and len(servers) != 1:
+        raise UserError(f"{target}: name a server with --server; {suggestion('', servers)}")
+    name = name or next(iter(servers))
+    if name not in servers:
+        raise UserError(f'{target}: there is no server "{name}"; {suggestion(name, servers)}')
+    return servers[name]
+
+
+def _fetch(server: "ServerSection") -> "Certificate":
+    import asyncio
+
+    from granusense.opcua import endpoints
+    from granusense.opcua.session import FAULTS, REQUEST_TIMEOUT, plain_words
+
+    try:
+        offered = asyncio.run(endpoints.discover(server.url, REQUEST_TIMEOUT))
+        # A server that only signs can be trusted too, whatever the configuration says today.
+        modes = {endpoint.SecurityMode for endpoint in offered}
+        only_signs = endpoints.MODES["sign"] in modes and endpoints.MODES["encrypt"] not in modes
+        security = "sign" if only_signs or server.security == "sign" else "encrypt"
+        endpoint = endpoints.strongest(offered, server.model_copy(update={"security": security}))
+        certificate = endpoints.certificate_of(endpoint)
+        endpoints.require_current(certificate)
+    except (UserError, *FAULTS) as error:
+        raise UserError(f"{server.url}: {plain_words(error)}") from error
+    return certificate
+
+
+def _show(url: str, certificate: "Certificate") -> None:
+    from cryptography.hazmat.primitives import hashes
+
+    # The subject is a stranger's text, which must not be able to redraw the terminal.
+    subject = "".join(c if c.isprintable() else "?" for c in certificate.subject.rfc4514_string())
+    start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    typer.echo(f"The certificate of {url}")
+    typer.echo(f"  Subject  {subject}")
+    typer.echo(f"  Valid    {start:%Y-%m-%d} to {end:%Y-%m-%d}")
+    typer.echo(f"  SHA-256  {certificate.fingerprint(hashes.SHA256()).hex()}")
+    typer.echo(f"  SHA-1    {certificate.fingerprint(hashes.SHA1()).hex()} (the thumbprint in PLC tools)")
+
+
+def _confirm() -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UserError("there is no terminal to ask, so nothing was stored; confirm with --fingerprint")
+    typer.confirm("Does the server itself show the same fingerprint?", abort=True, err=True)
