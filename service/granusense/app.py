@@ -41,6 +41,11 @@ class Service:
             for name, output in runner.config.outputs.items()
             if output.write
         ]
+        self.opcua = None
+        if config.opcua:
+            from granusense.opcua.server.results import ResultServer
+
+            self.opcua = ResultServer(config.opcua, runners.values())
         self.web = WebServer(
             config.http,
             [
@@ -67,6 +72,8 @@ class Service:
             writers = [group.create_task(writer.run()) for writer in self.writers]
             others = [group.create_task(link.run()) for link in self.links.values()]
             others.append(group.create_task(self.shelf.watch()))
+            if self.opcua:
+                others.append(group.create_task(self.opcua.run()))
             group.create_task(self.web.serve([self.web.socket]))
             log.info("serving", url=self.web.url, lines=len(lines))
             await stop.wait()

@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from granusense.config.line import LineSection
+from granusense.config.opcua import OpcuaSection
 from granusense.config.server import ServerSection
 from granusense.files.settings import Name, RelativePath, Section, suggestion
 
@@ -18,6 +19,7 @@ class HttpSection(Section):
 class Config(Section):
     models: RelativePath = Field(Path("models"), validate_default=True)
     http: HttpSection = HttpSection()
+    opcua: OpcuaSection | None = None
     servers: dict[Name, ServerSection] = {}
     lines: dict[Name, LineSection] = {}
 

@@ -1,0 +1,1 @@
+"""Our own OPC UA server, from which SCADA or MES reads the results."""

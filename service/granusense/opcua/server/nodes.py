@@ -1,0 +1,154 @@
+"""The address space: a line's state as nodes."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from asyncua import ua
+
+from granusense.live.events import LineState, Output
+from granusense.model.prediction import Status
+
+NAMESPACE = "urn:granusense"
+LINE_FIELDS = ("Batch", "Phase")
+QUALITY = {
+    Status.VALID: ua.StatusCodes.Good,
+    Status.NO_DATA: ua.StatusCodes.BadWaitingForInitialData,
+    Status.OUT_OF_MODEL: ua.StatusCodes.BadOutOfRange,
+    Status.BAD_INPUT: ua.StatusCodes.BadSensorFailure,
+    Status.STALE: ua.StatusCodes.BadNoCommunication,
+    Status.OUT_OF_PHASE: ua.StatusCodes.BadOutOfService,
+    Status.NO_MODEL: ua.StatusCodes.BadConfigurationError,
+}
+_MEASURES = ("Value", "Lower", "Upper")
+_TYPES = {
+    **dict.fromkeys((*_MEASURES, "T2", "T2Limit", "Q", "QLimit"), ua.VariantType.Double),
+    **dict.fromkeys(("StatusName", "Reason", "Model", "ModelId"), ua.VariantType.String),
+    "Status": ua.VariantType.Int16,
+    "Fallback": ua.VariantType.Boolean,
+}
+_UNECE_CODES = {"%": b"P1", "μm": b"4H", "µm": b"4H", "um": b"4H", "mm": b"MMT", "°C": b"CEL"}
+
+
+class Nodes:
+    """`show` never suspends, so a Read sees all of one state or all of the next."""
+
+    def __init__(self, server: Any, namespace: int) -> None:
+        self._server, self._namespace = server, namespace
+        self._shown: dict[str, LineState] = {}
+        self._units: dict[str, str] = {}
+
+    async def add_root(self) -> None:
+        await self._server.nodes.objects.add_folder(self._id("Lines"), self._name("Lines"))
+
+    async def add_line(self, line: str, units: dict[str, str | None]) -> None:
+        """`units` has each output, with its unit where the configuration gives one."""
+        await self._add_object("Lines", line)
+        for field in LINE_FIELDS:
+            await self._add_variable(f"Lines/{line}", field, ua.VariantType.String)
+        for output, unit in units.items():
+            path = await self._add_object(f"Lines/{line}", output)
+            for field, kind in _TYPES.items():
+                await self._add_variable(path, field, kind)
+            for field in _MEASURES:
+                await self._add_unit(f"{path}/{field}")
+            await self._show_unit(path, unit)
+
+    async def show(self, state: LineState) -> None:
+        before, self._shown[state.line] = self._shown.get(state.line), state
+        now = datetime.now(UTC)
+        for field, text in zip(LINE_FIELDS, (state.batch, state.phase), strict=True):
+            if before is None or text != getattr(before, field.lower()):
+                await self._set(f"Lines/{state.line}/{field}", text, ua.VariantType.String, now)
+        for name, output in state.outputs.items():
+            if before is None or output != before.outputs[name]:
+                await self._show_output(f"Lines/{state.line}/{name}", output, output.prediction.time or now)
+
+    async def _show_output(self, path: str, output: Output, time: datetime) -> None:
+        prediction = output.prediction
+        valid = prediction.status is Status.VALID
+        status = {"Status": prediction.status.code, "StatusName": prediction.status.value}
+        rest = {
+            "Value": prediction.value,
+            "Lower": prediction.lower if valid else None,
+            "Upper": prediction.upper if valid else None,
+            "T2": prediction.t2,
+            "T2Limit": prediction.t2_limit,
+            "Q": prediction.q,
+            "QLimit": prediction.q_limit,
+            "Reason": prediction.reason or "",
+            "Model": prediction.model or "",
+            "ModelId": prediction.model_id or "",
+            "Fallback": output.fallback,
+        }
+        absent = ua.StatusCodes.BadNoData if valid else QUALITY[prediction.status]
+        await self._show_unit(path, prediction.unit)
+        # Subscribers are told in this order: "valid" comes last, and is taken back first.
+        fields: dict[str, object] = {**rest, **status} if valid else {**status, **rest}
+        for field, value in fields.items():
+            await self._set(f"{path}/{field}", value, _TYPES[field], time, absent)
+
+    async def _show_unit(self, path: str, unit: str | None) -> None:
+        if unit is None or unit == self._units.get(path):
+            return
+        self._units[path] = unit
+        information = ua.EUInformation(
+            NamespaceUri="http://www.opcfoundation.org/UA/units/un/cefact",
+            UnitId=int.from_bytes(_UNECE_CODES[unit]) if unit in _UNECE_CODES else -1,
+            DisplayName=ua.LocalizedText(unit),
+        )
+        for field in _MEASURES:
+            node = f"{path}/{field}/EngineeringUnits"
+            await self._set(node, information, ua.VariantType.ExtensionObject, datetime.now(UTC))
+
+    async def _set(
+        self, path: str, value: object, kind: Any, time: datetime, absent: int = ua.StatusCodes.BadNoData
+    ) -> None:
+        data = ua.DataValue(
+            ua.Variant() if value is None else ua.Variant(value, kind),
+            ua.StatusCode(absent if value is None else ua.StatusCodes.Good),
+            SourceTimestamp=time,
+            ServerTimestamp=datetime.now(UTC),
+        )
+        # A refused write would leave the old value standing, so it must stop the service.
+        space = self._server.iserver.aspace
+        (await space.write_attribute_value(self._id(path), ua.AttributeIds.Value, data)).check()
+
+    async def _add_object(self, parent: str, name: str) -> str:
+        path = f"{parent}/{name}"
+        await self._server.get_node(self._id(parent)).add_object(self._id(path), self._name(name))
+        return path
+
+    async def _add_variable(self, parent: str, name: str, kind: Any) -> None:
+        definition = ua.ObjectIds.AnalogUnitType if name in _MEASURES else ua.ObjectIds.BaseDataVariableType
+        await self._add(parent, self._name(name), kind.value, definition, ua.ObjectIds.HasComponent)
+
+    async def _add_unit(self, parent: str) -> None:
+        name, ids = ua.QualifiedName("EngineeringUnits", 0), ua.ObjectIds
+        await self._add(parent, name, ids.EUInformation, ids.PropertyType, ids.HasProperty)
+
+    async def _add(self, parent: str, name: Any, data_type: int, definition: int, reference: int) -> None:
+        path = f"{parent}/{name.Name}"
+        item = ua.AddNodesItem(
+            ParentNodeId=self._id(parent),
+            ReferenceTypeId=ua.NodeId(reference),
+            RequestedNewNodeId=self._id(path),
+            BrowseName=name,
+            NodeClass=ua.NodeClass.Variable,
+            TypeDefinition=ua.NodeId(definition),
+            NodeAttributes=ua.VariableAttributes(
+                DisplayName=ua.LocalizedText(name.Name),
+                DataType=ua.NodeId(data_type),
+                ValueRank=ua.ValueRank.Scalar,
+                AccessLevel=ua.AccessLevel.CurrentRead.mask,
+                UserAccessLevel=ua.AccessLevel.CurrentRead.mask,
+            ),
+        )
+        (result,) = await self._server.iserver.isession.add_nodes([item])
+        result.StatusCode.check()
+        await self._set(path, None, None, datetime.now(UTC), QUALITY[Status.NO_DATA])
+
+    def _id(self, path: str) -> Any:
+        return ua.NodeId(path, self._namespace)
+
+    def _name(self, name: str) -> Any:
+        return ua.QualifiedName(name, self._namespace)
