@@ -63,7 +63,10 @@ async def _show(server: "ServerSection", search: str, root: str, depth: int, lim
             found = matching(session, tree, search)
             lines = await listing(session, found) if found else []
     except FAULTS as error:
-        raise UserError(f"{server.url}: {printable(plain_words(error))}") from error
+        words = printable(plain_words(error))
+        if "(it offers no security)" in words:
+            words = "it offers no security; enable that on it, or pass --security none"
+        raise UserError(f"{server.url}: {words}") from error
     if lines:
         typer.echo("\n".join(lines))
     else:

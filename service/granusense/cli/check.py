@@ -1,3 +1,4 @@
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +19,7 @@ def check(config: Annotated[Path, typer.Argument(help="The configuration, a TOML
     from granusense.opcua.display import printable
     from granusense.runtime.logs import configure_logs
 
-    configure_logs()
+    configure_logs(logging.ERROR)  # the report has its own words for what the service would warn of
     reports = asyncio.run(check_plant(read_settings(config, Config)))
     for report in reports:
         typer.secho(printable(report.title), bold=True)

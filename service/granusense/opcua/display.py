@@ -11,7 +11,7 @@ LONGEST_VALUE = 40
 
 
 def printable(text: str) -> str:
-    """Control characters become TOML's escapes, so that a server can neither move the cursor nor fake a line."""
+    """Control characters become TOML's escapes, so a server cannot move the cursor or fake a line."""
     return "".join(c if c.isprintable() else _escape(ord(c)) for c in text)
 
 

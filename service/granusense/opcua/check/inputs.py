@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection, PhaseSection, TagSection
 from granusense.live.fit import unit_misfits
+from granusense.live.watch import TagWatch
 from granusense.model.model import Model
 from granusense.model.prediction import Problem
 from granusense.model.units import quantity, units_conflict
-from granusense.opcua.check.nodes import Found, look_up
+from granusense.opcua.check.nodes import Found, age_of, look_up
 from granusense.opcua.check.report import Report
 from granusense.opcua.check.spectrum import check_spectrum
 from granusense.opcua.session import Session
@@ -50,6 +51,10 @@ async def _check_tag(
     report: Report,
 ) -> None:
     value = to_input(name, found.data)
+    if tag.watched and isinstance(value, float):
+        watch, age = TagWatch(name, tag), await age_of(session, found.data) or 0
+        judged = watch.judge(-age, value, until=0)
+        value = watch.expired(0) or judged
     problems = [value.reason] if isinstance(value, Problem) else []
     if units_conflict(tag.unit, found.unit):
         problems.append(f"the server gives it in {found.unit}, but the configuration says {tag.unit}")

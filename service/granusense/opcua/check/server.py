@@ -11,11 +11,11 @@ from granusense.opcua.check.inputs import check_inputs
 from granusense.opcua.check.nodes import Found, server_time
 from granusense.opcua.check.report import Report
 from granusense.opcua.check.writes import check_writes
+from granusense.opcua.security import WARN_BEFORE
 from granusense.opcua.session import Session, open_session, plain_words
 from granusense.opcua.timing import LATE
 
 TIME_LIMIT = 30.0
-EXPIRES_SOON = timedelta(days=30)
 SECURITY = {"encrypt": "signed and encrypted", "sign": "signed", "none": "with no security"}
 
 
@@ -36,11 +36,11 @@ async def check_server(name: str, config: Config, models: Mapping[str, Model]) -
 
 
 def _check_expiries(expiries: Mapping[str, datetime], report: Report) -> None:
-    for certificate, expiry in expiries.items():
-        if expiry - datetime.now(UTC) < EXPIRES_SOON:
-            report.problem("certificate", f"{certificate}: valid only until {expiry:%Y-%m-%d}; renew it")
+    for whose, expiry in expiries.items():
+        if expiry - datetime.now(UTC) < WARN_BEFORE:
+            report.problem(f"certificate.{whose}", f"valid only until {expiry:%Y-%m-%d}; renew it")
         else:
-            report.ok("certificate", f"{certificate}: valid until {expiry:%Y-%m-%d}")
+            report.ok(f"certificate.{whose}", f"valid until {expiry:%Y-%m-%d}")
 
 
 async def _check_clock(session: Session, report: Report) -> None:

@@ -1,6 +1,8 @@
 """A line's newest spectrum: its length, its axis and its age."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+
+from asyncua import ua
 
 from granusense.config.line import SPECTRUM, SpectrumSection
 from granusense.live.axis import NodeAxis
@@ -8,9 +10,10 @@ from granusense.model.inputs import Inputs
 from granusense.model.model import Model
 from granusense.model.prediction import Problem
 from granusense.model.spectrum import Spectrum
+from granusense.opcua import adi
 from granusense.opcua.check.nodes import Found, age_of
 from granusense.opcua.check.report import Report
-from granusense.opcua.session import Session
+from granusense.opcua.session import Session, plain_words
 from granusense.opcua.values import to_input
 
 
@@ -22,31 +25,72 @@ async def check_spectrum(
     models: Sequence[Model],
     report: Report,
 ) -> None:
-    if not found.has_value:
-        report.problem(place, "it is a folder or an object; choose a variable, or `adi` for an ADI stream")
+    if not section.adi:
+        if found.has_value:
+            await _check_scan(session, place, {adi.DATA: found.data}, section, models, report)
+        else:
+            report.problem(place, "it is a folder or an object; choose a variable, or `adi` for a stream")
         return
-    data = found.data
-    bare = to_input(SPECTRUM, data)
+    try:
+        stream = await adi.find_stream(session, found.node)
+    except (ValueError, ua.UaStatusCodeError) as error:
+        report.problem(place, plain_words(error))
+        return
+    parts = dict(zip(stream, await session.read(list(stream.values())), strict=True))
+    if adi.AXIS not in parts and not section.axis:
+        report.problem(place, f"the stream has no {adi.AXIS}; set spectrum.axis")
+    elif _holds_a_sample(place, parts, report):
+        await _check_scan(session, place, parts, section, models, report)
+
+
+def _holds_a_sample(place: str, parts: Mapping[str, ua.DataValue], report: Report) -> bool:
+    state = {part: to_input(part, parts[part]) for part in (adi.COUNTER, adi.RESULT, adi.CYCLE)}
+    if unreadable := [value.reason for value in state.values() if isinstance(value, Problem)]:
+        report.problem(place, "; ".join(unreadable))
+    elif state[adi.CYCLE] not in (adi.IDLE, *adi.SAMPLING):
+        report.note(
+            place, f"the analyser is not sampling (cycle {state[adi.CYCLE]:g}); check again when it is"
+        )
+    elif state[adi.RESULT] != adi.GOOD:
+        report.problem(place, f"the analyser did not mark its scan good (result {state[adi.RESULT]:g})")
+    else:
+        return True
+    return False
+
+
+async def _check_scan(
+    session: Session,
+    place: str,
+    parts: Mapping[str, ua.DataValue],
+    section: SpectrumSection,
+    models: Sequence[Model],
+    report: Report,
+) -> None:
+    bare = to_input(SPECTRUM, parts[adi.DATA])
     if isinstance(bare, Problem):
         report.problem(place, bare.reason)
         return
     assert isinstance(bare, Spectrum)
-    spectrum = _on_configured_axis(bare, section, models)
+    spectrum = _with_axis(bare, parts.get(adi.AXIS), section, models)
     if isinstance(spectrum, Problem):
         report.problem(place, spectrum.reason)
     else:
         report.judge(place, _misfits(spectrum, models), f"{len(spectrum.values)} points over {spectrum.axis}")
-    _check_age(place, await age_of(session, data), section.max_age, report)
+    _check_age(place, await age_of(session, parts[adi.DATA]), section.max_age, report)
 
 
-def _on_configured_axis(
-    bare: Spectrum, section: SpectrumSection, models: Sequence[Model]
+def _with_axis(
+    bare: Spectrum, definition: ua.DataValue | None, section: SpectrumSection, models: Sequence[Model]
 ) -> Spectrum | Problem:
-    axis = NodeAxis(section.axis)
+    if definition is not None:
+        axis = adi.to_axis(definition, len(bare.values))
+        return axis if isinstance(axis, Problem) else Spectrum(bare.values, axis)
+    assert section.axis
+    configured = NodeAxis(section.axis)
     for model in models:
         if model.inputs.spectrum:
-            axis.expect(model.inputs.spectrum.recorded)
-    return axis.attach(bare)
+            configured.expect(model.inputs.spectrum.recorded)
+    return configured.attach(bare)
 
 
 def _misfits(spectrum: Spectrum, models: Sequence[Model]) -> Iterator[str]:
