@@ -1,6 +1,8 @@
 """asyncua's client, made to check whom it talks to and to explain why it is turned away."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -57,7 +59,11 @@ class SecureClient(Client):  # type: ignore[misc]
 
     async def open_secure_channel(self, renew: bool = False) -> None:
         self._introduced = True
-        await super().open_secure_channel(renew)
+        if renew:
+            await super().open_secure_channel(renew)
+        else:
+            with _raising_faults(self.uaclient.protocol):
+                await super().open_secure_channel()
         # asyncua judges a token's age by our clock, but the server stamped it with its own.
         channel = self.uaclient.protocol._connection
         pending = channel.next_security_token
@@ -116,6 +122,22 @@ class SecureClient(Client):  # type: ignore[misc]
         if server.security == "none" and (code.startswith("BadSecurity") or "No matching end" in str(error)):
             return 'it does not accept security = "none"; use "encrypt"', None
         return None
+
+
+@contextmanager
+def _raising_faults(protocol: Any) -> Iterator[None]:
+    """asyncua takes a fault in answer to opening a channel for success, and loses its status code."""
+    deliver = protocol._call_callback
+
+    def check_and_deliver(request: int, body: Any) -> None:
+        protocol.check_answer(body, "")
+        deliver(request, body)
+
+    protocol._call_callback = check_and_deliver
+    try:
+        yield
+    finally:
+        del protocol._call_callback
 
 
 async def warn_of_expiry(url: str, expiries: dict[str, datetime]) -> None:
