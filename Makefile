@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test lint chaos bench constraints
 
 demo: $(INSTALLED)
 	$(BIN)/granusense demo $(ARGS)
@@ -15,6 +15,9 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: $(INSTALLED)-dev
+	$(BIN)/pytest -q -s tests/system/chaos.py
 
 bench: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.lwpls

@@ -66,6 +66,12 @@ def test_a_constant_column(tmp_path):
     assert "product_temperature is 40 in every calibration row" in said
 
 
+def test_identical_spectra(tmp_path):
+    rows = ROWS.assign(**{str(point): point / 7 for point in range(1000, 1010)})
+    recipe = with_rows(tmp_path, rows) | {"spectrum": {"unit": "nm"}}
+    assert "has the same spectrum" in message(tmp_path, recipe)
+
+
 def test_too_few_batches(tmp_path):
     recipe = with_rows(tmp_path, ROWS.assign(batch="one")) | {"validation": None}
     assert "needs 3 calibration batches, and the data has 1" in message(tmp_path, recipe)

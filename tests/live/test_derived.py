@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from granusense import load_model
-from granusense.live.events import Loss
+from granusense.config.line import SPECTRUM
+from granusense.live.events import Loss, Reading
 from granusense.model.prediction import bad_input
 from granusense.model.signal import Signal, time_weighted_mean
 from tests.support.bench import Bench, context, spectrum, tags
@@ -39,7 +40,7 @@ def test_the_line_and_the_predict_command_agree(tmp_path, campaign):
     rows = pd.read_csv(campaign).query("batch == 'SIM-0003'")
     bench.deliver(0, context(0, "", "idle"))
     live = play(bench, rows.to_dict("records"), start=60)
-    at_the_desk = predict(tmp_path / "lod-nir.gsm", campaign).loc[rows.index]
+    at_the_desk = predict(tmp_path / "lod-nir.gsm", campaign, "--whole-batches").loc[rows.index]
     assert [p.status for p in live] == list(at_the_desk["status"])
     valid = [p.value for p in live if p.status == "valid"]
     assert len(valid) > 30
@@ -62,6 +63,39 @@ def test_windows_fill_anew_in_each_batch(tmp_path, campaign, simulated, derived,
     for start, batch in ((0, "B-1"), (600, "B-2")):
         results = play(bench, simulated[:5], start, batch)
         assert [p.status == "bad_input" for p in results] == [True] * waiting + [False] * (5 - waiting)
+
+
+def test_the_desk_guesses_no_more_than_the_line(tmp_path, campaign):
+    model = calibrate(tmp_path, recipe(campaign, RUNTIME))["model"]
+    assert predict(model, campaign)["lod_estimate"].isna().all()
+    model = calibrate(tmp_path, recipe(campaign, {}, average=3))["model"]
+    pd.read_csv(campaign).drop(columns="time").to_csv(tmp_path / "timeless.csv", index=False)
+    assert "add their time column" in refusal("predict", model, tmp_path / "timeless.csv")
+
+
+def test_a_repeat_does_not_fill_an_average(tmp_path, campaign, simulated):
+    bench = bench_for(tmp_path, campaign, {}, average=3)
+    play(bench, simulated[:2])
+    bench.deliver(130, [Reading(SPECTRUM, 130, bad_input("blip"))])
+    assert "not full" in bench.deliver(140, spectrum(140, simulated[1])).reason
+
+
+def test_a_longer_window_takes_over_without_a_gap(tmp_path, campaign, simulated):
+    bench = bench_for(tmp_path, campaign, MEAN)
+    play(bench, simulated[:8])
+    longer = {"mean_temperature": {"mean": "product_temperature", "seconds": 900}}
+    successor = load_model(calibrate(tmp_path, recipe(campaign, longer))["model"])
+    bench.line.install(successor)
+    results = play(bench, simulated[8:14], start=960)
+    assert all(p.estimate for p in results)
+    assert [p.model_id == successor.id for p in (results[0], results[-1])] == [False, True]
+
+
+def test_one_sources_return_leaves_anothers_windows(tmp_path, campaign, simulated):
+    tags_only = nir(campaign, tags={"columns": ["spray_rate"], "derived": MEAN}, spectrum=None, model=None)
+    bench = Bench(load_model(calibrate(tmp_path, tags_only)["model"]), spectrum_server="nir")
+    play(bench, simulated[:5])
+    assert bench.deliver(481, source="nir").estimate is not None
 
 
 def test_rows_too_sparse_for_a_window(tmp_path, campaign):

@@ -8,7 +8,7 @@ from asyncua import ua
 
 from granusense.opcua.adi import COUNTER, CYCLE, DATA, RESULT
 from granusense.opcua.pki import add_trusted, own_identity
-from tests.opcua.test_adi import CLEANING, SAMPLING, add_stream, definition
+from tests.support.analyser import CLEANING, SAMPLING, add_stream, definition
 from tests.support.commands import refusal, run, write_toml
 from tests.support.plc import RESULTS, Plc, T, node
 from tests.support.recipes import AXIS, FOUR_TAGS, spectrum_of

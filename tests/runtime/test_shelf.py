@@ -65,13 +65,16 @@ async def test_a_bad_file_is_refused_and_the_model_stays(running, tmp_path, mode
     assert await api.metric("model_refused") == 1
 
 
-async def test_a_removed_model_stops_and_a_new_one_starts(running, monkeypatch):
+async def test_a_removed_model_stops_and_a_new_one_starts(running, monkeypatch, tmp_path):
     file, api = running
     monkeypatch.setattr(shelf, "REPLACING", 0.3)
     content = file.read_bytes()
     file.unlink()
     await api.shows(status="no_model", value=None)
     assert (await api.get("/readyz")).status_code == 503
+    file.with_name("loop.gsm").symlink_to("loop.gsm")
+    file.write_bytes(variant(tmp_path, targets={"lod": "g/kg"})[0])
+    await until(lambda: api.metric("model_refused", model="lod-process"))
     file.write_bytes(content)
     await api.shows(status="valid")
     assert (await api.get("/readyz")).status_code == 200

@@ -34,7 +34,7 @@ def nir(file, **changes):
     return {
         "name": "lod-nir",
         "targets": {"lod": "%"},
-        "data": {"file": file, "batch": "batch", "phase": "phase", "time": "time"},
+        "data": {"file": file, "batch": "batch", "phase": "phase", "time": "time", "whole_batches": True},
         "spectrum": {"unit": "nm", "preprocess": ["snv"], "scale": False},
         "model": {"method": "pls", "components": 5, "phases": ["spraying", "drying"]},
     } | changes

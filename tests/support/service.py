@@ -13,7 +13,7 @@ from granusense.files.settings import read_settings
 from tests.support.commands import write_toml
 from tests.support.plc import node
 from tests.support.recipes import COMMERCIAL, FOUR_TAGS
-from tests.support.waiting import until
+from tests.support.waiting import free_port, until
 
 COMMERCIAL_ROWS = COMMERCIAL[FOUR_TAGS].astype(float).to_dict("records")
 PLANT = {"Batch": "B-17", "Phase": "spraying", **COMMERCIAL_ROWS[0]}
@@ -72,7 +72,7 @@ class Api(httpx.AsyncClient):
 
     async def metric(self, name, **labels):
         families = text_string_to_metric_families((await self.get("/metrics")).text)
-        samples = (s for family in families for s in family.samples if s.name == f"granusense_{name}")
+        samples = (s for family in families for s in family.samples if s.name in (name, f"granusense_{name}"))
         return next((s.value for s in samples if labels.items() <= s.labels.items()), None)
 
 
@@ -103,3 +103,14 @@ async def process(*arguments, **options):
         if child.returncode is None:
             child.kill()
         await child.communicate()
+
+
+@asynccontextmanager
+async def serving_apart(folder, content):
+    """As `serving`, but in a process of its own."""
+    port = free_port()
+    config = write_toml(folder / "service.toml", content | {"http": {"port": port}})
+    async with process("serve", config) as child, Api(f"http://127.0.0.1:{port}") as api:
+        await api.shows(output=next(iter(content["lines"]["fbg1"]["outputs"])), timeout=60)
+        api.process = child
+        yield api

@@ -58,7 +58,15 @@ def load_data(recipe: Recipe) -> Data:
     test = _test_rows(table, section.test)
     spectrum = _spectrum_input(table, recipe.spectrum) if recipe.spectrum else None
     inputs = Inputs(recipe.tags.tags(), spectrum, tuple(recipe.model.phases or ()))
-    read = read_samples(table, inputs, Layout(section.batch, section.phase, section.time))
+    for tag in inputs.tags:
+        if tag.source is None and tag.name not in table and not section.whole_batches:
+            raise UserError(
+                f"{table.path}: {tag.name} counts from the start of the batch; if that is each batch's first "
+                "row, set data.whole_batches = true, and otherwise add it as a column"
+            )
+    read = read_samples(
+        table, inputs, Layout(section.batch, section.phase, section.time, section.whole_batches)
+    )
     Y = np.column_stack([table.numbers(name) for name in recipe.targets])
     batches = table.text(section.batch) if section.batch else None
 
@@ -144,6 +152,8 @@ def _phases(table: Table, column: str, wanted: tuple[str, ...], calibrating: Mas
 
 
 def _refuse_constants(recipe: Recipe, data: Dataset) -> None:
+    if data.inputs.spectrum and not np.ptp(data.samples.spectra, axis=0).any():
+        raise UserError(f"{recipe.data.file}: every calibration row has the same spectrum; check the export")
     names = [*(tag.name for tag in data.inputs.tags), *recipe.targets]
     for name, values in zip(names, np.hstack([data.samples.tags, data.Y]).T, strict=True):
         if np.ptp(values) <= 1e-12 * abs(values[0]):

@@ -26,6 +26,7 @@ class DataSection(Section):
     phase: str | None = None
     time: str | None = None
     test: dict[str, Annotated[list[str], BeforeValidator(_as_texts)]] = {}
+    whole_batches: bool = False
     incomplete: Literal["refuse", "drop"] = "refuse"
     simulated: bool = False
 
@@ -112,7 +113,7 @@ class ModelSection(Section):
     method: Literal["auto", "pls", "lwpls"] = "auto"
     components: int | None = Field(None, ge=1)
     localization: float | None = Field(None, gt=0)
-    phases: list[str] | None = Field(None, min_length=1)
+    phases: list[Annotated[str, Field(pattern=r"\S")]] | None = Field(None, min_length=1)
     confidence: float = Field(0.99, ge=0.5, lt=1)
 
     @model_validator(mode="after")

@@ -73,6 +73,8 @@ def _candidates(
     possible = fit_pls(
         X, data.Y, min(wanted, X.shape[1], smallest_training_set(folds) - 1), scaling
     ).components
+    if not possible:
+        raise UserError("after preprocessing, nothing in the inputs varies with the targets; check the data")
     if section.components and possible < wanted:
         raise UserError(
             f"model.components is {wanted}, but {len(X)} rows of {X.shape[1]} inputs support only {possible} "

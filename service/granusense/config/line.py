@@ -1,8 +1,8 @@
 """The `[lines.*]` sections."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from granusense.config.nodes import NodeId, NodeSection
 from granusense.files.settings import Name, Section, shorthand
@@ -14,6 +14,13 @@ BATCH, PHASE, SPECTRUM = "@batch", "@phase", "@spectrum"
 
 class TagSection(NodeSection):
     unit: str | None = None
+    range: Annotated[list[float], AfterValidator(sorted)] | None = Field(None, min_length=2, max_length=2)
+    max_age: float | None = Field(None, gt=0)  # seconds without a new timestamp
+    frozen_after: float | None = Field(None, gt=0)  # seconds without a new value
+
+    @property
+    def watched(self) -> bool:
+        return bool(self.range or self.max_age or self.frozen_after)
 
 
 class PhaseSection(NodeSection):
@@ -34,8 +41,26 @@ class AxisSection(Section):
 
 
 class SpectrumSection(NodeSection):
-    axis: AxisSection
+    adi: NodeId | None = None  # an ADI stream, which is then also `node`
+    axis: AxisSection | None = None
     max_age: float = Field(gt=0, le=3600)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_source(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or "adi" not in given:
+            return given
+        if "node" in given:
+            raise ValueError("give node or adi, not both")
+        return given | {"node": given["adi"]}
+
+    @model_validator(mode="after")
+    def _axis_is_known(self) -> Self:
+        if not self.adi and not self.axis:
+            raise ValueError(
+                'a bare array needs its axis; add axis = { start = 1081, stop = 2122, unit = "nm" }'
+            )
+        return self
 
 
 class WriteSection(Section):
@@ -43,6 +68,10 @@ class WriteSection(Section):
     status: NodeId
     heartbeat: NodeId
     model: NodeId | None = None
+    lower: NodeId | None = None
+    upper: NodeId | None = None
+    t2: NodeId | None = None
+    q: NodeId | None = None
     server: str | None = None
 
     @property

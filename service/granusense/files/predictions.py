@@ -9,7 +9,9 @@ _EACH_TARGET = {"": "value", "_estimate": "estimate", "_lower": "lower", "_upper
 _SHARED = ("status", "reason", "t2", "t2_limit", "q", "q_limit")
 
 
-def prediction_rows(model: Model, tables: list[Table], unit: AxisUnit | None) -> list[list[object]]:
+def prediction_rows(
+    model: Model, tables: list[Table], unit: AxisUnit | None, whole_batches: bool
+) -> list[list[object]]:
     """The header, then a row for each input row. Columns that are not inputs identify the row."""
     results = [f"{target.name}{suffix}" for target in model.targets for suffix in _EACH_TARGET] + list(
         _SHARED
@@ -21,7 +23,7 @@ def prediction_rows(model: Model, tables: list[Table], unit: AxisUnit | None) ->
     header = [f"{name}_reference" if name in results else name for name in carried]
     rows: list[list[object]] = [[*["file"] * several, *header, *results]]
     for table in tables:
-        read = read_samples(table, model.inputs, _layout(model, table), unit)
+        read = read_samples(table, model.inputs, layout_for(model, table, whole_batches), unit)
         identities = [table.text(name).tolist() if name in table else [""] * len(table) for name in carried]
         for outputs, *identity in zip(
             model.predict_rows(read.samples, read.problems), *identities, strict=True
@@ -33,8 +35,11 @@ def prediction_rows(model: Model, tables: list[Table], unit: AxisUnit | None) ->
     return rows
 
 
-def _layout(model: Model, table: Table) -> Layout:
+def layout_for(model: Model, table: Table, whole_batches: bool = False) -> Layout:
     """Batch, phase and time are looked for under the recipe's names for them, or else their own."""
     named = model.provenance.recipe["data"]
-    roles = ("batch", "phase", "time")
-    return Layout(*(next((n for n in (named.get(role, role), role) if n in table), None) for role in roles))
+    batch, phase, time = (
+        next((name for name in (named.get(role, role), role) if name in table), None)
+        for role in ("batch", "phase", "time")
+    )
+    return Layout(batch, phase, time, whole_batches)

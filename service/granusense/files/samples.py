@@ -20,6 +20,7 @@ class Layout:
     batch: str | None = None
     phase: str | None = None
     time: str | None = None
+    whole_batches: bool = False  # the first row of each batch is its start
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def read_samples(table: Table, inputs: Inputs, layout: Layout, unit: AxisUnit | 
             tags[:, index] = table.numbers(tag.name)
 
     samples, waiting = Samples(tags, spectra), {}
-    if derived or (inputs.spectrum and inputs.spectrum.average > 1 and layout.time):
+    if derived or (inputs.spectrum and inputs.spectrum.average > 1):
         waiting = _play(table, inputs, layout, samples, derived)
     problems = inputs.problems(samples) | waiting | problems
     if layout.phase:
@@ -70,6 +71,8 @@ def _play(
 ) -> dict[int, Problem]:
     """Fill in derived tags and averaged spectra by playing each batch through the live buffer."""
     if layout.time is None:
+        if not derived:
+            raise UserError(f"{table.path}: the model averages consecutive spectra; add their time column")
         name = inputs.tags[derived[0]].name
         raise UserError(f'{table.path}: add a column "{name}", or time and batch columns to compute it from')
     times = table.times(layout.time)
@@ -81,8 +84,8 @@ def _play(
     for rows in np.split(order, np.flatnonzero(batches[order][1:] != batches[order][:-1]) + 1):
         _check_spacing(table, times[rows], windows)
         buffer = Buffer(sources)
-        # A table holds each batch from its start.
-        buffer.record_batch(times[rows[0]], "")
+        if layout.whole_batches:
+            buffer.record_batch(times[rows[0]], "")
         buffer.record_batch(times[rows[0]], str(batches[rows[0]]))
         for name, values in sources.items():
             for time, value in zip(times[rows].tolist(), values[rows].tolist(), strict=True):

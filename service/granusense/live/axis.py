@@ -12,12 +12,13 @@ LENGTH_TOLERANCE = 0.001
 
 class NodeAxis:
     """Spreading a truncated array over the whole range would move every band, so the length is held to:
-    the configured one, or else that of a model calibrated on the same range, or else the first one seen.
+    the configured one, or else that of a model calibrated on the same range, or else the longest seen.
     """
 
     def __init__(self, section: AxisSection) -> None:
         self._section = section
         self._points = section.points
+        self._longest = 0
         self._axis: Axis | None = None
 
     def expect(self, recorded: Axis) -> None:
@@ -30,10 +31,11 @@ class NodeAxis:
         points = len(spectrum.values)
         if not 4 <= points <= MAX_POINTS:
             return bad_input(f"the spectrum has {points} points")
-        self._points = self._points or points
-        if abs(points - self._points) > LENGTH_TOLERANCE * self._points:
+        self._longest = max(self._longest, points)
+        expected = self._points or self._longest
+        if abs(points - expected) > LENGTH_TOLERANCE * expected:
             return bad_input(
-                f"the spectrum has {points} points, not {self._points}; if that is right, set axis.points"
+                f"the spectrum has {points} points, not {expected}; if that is right, set axis.points"
             )
         if self._axis is None or len(self._axis) != points:
             self._axis = spread(self._section, points)

@@ -26,7 +26,7 @@ def misfits(model: Model, line: LineSection, running: Mapping[str, Model]) -> It
     if wanted := model.inputs.spectrum:
         if line.spectrum is None:
             yield "it needs a spectrum, and the line has none"
-        else:
+        elif line.spectrum.axis:
             axis = spread(line.spectrum.axis, line.spectrum.axis.points or 8 * len(wanted.recorded))
             try:
                 wanted.align(Spectrum(np.zeros(len(axis)), axis))

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from granusense.chemometrics.arrays import Array
 from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
 from granusense.live.axis import NodeAxis
 from granusense.live.events import Delivery, Event, Loss, Reading, Unit
+from granusense.live.watch import TagWatch
 from granusense.model.buffer import Buffer
 from granusense.model.prediction import Problem, Status, stale
 from granusense.model.signal import Signal
@@ -27,19 +29,23 @@ class Intake:
         }
         self.sources = config.sources
         self.server_units: dict[str, str | None] = {}
-        self.axis = NodeAxis(config.spectrum.axis) if config.spectrum else None
+        self.axis = NodeAxis(config.spectrum.axis) if config.spectrum and config.spectrum.axis else None
+        self._watches = {name: TagWatch(name, tag) for name, tag in config.tags.items() if tag.watched}
         self._deliveries: dict[str, Delivery] = {}
         self._losses: dict[str, Problem] = {}
-        self._last_spectrum: Reading | None = None
+        self._last_spectrum: Array = np.array([np.nan])
+        self._last_spectrum_time = -inf
 
     def take(self, event: Event) -> None:
         match event:
             case Delivery():
                 if self._losses.pop(event.source, None) or event.source not in self._deliveries:
-                    self.buffer.watching_since = event.until
+                    for signal in self._signals_from(event.source).values():
+                        signal.watched_since = event.until
                 self._deliveries[event.source] = event
                 for reading in event.readings:
-                    self._record(reading)
+                    self._record(reading, event.until)
+                self._expire_tags(event)
             case Loss():
                 self._lose(event.source, stale(event.reason))
             case Unit():
@@ -59,24 +65,33 @@ class Intake:
             until = min(until, delivery.until)
         return until
 
+    def _signals_from(self, source: str) -> dict[str, Signal[Any]]:
+        return {name: self.signals[name] for name in self.sources if self.sources[name] == source}
+
     def _lose(self, source: str, problem: Problem) -> None:
         if source not in self._losses and source in self._deliveries:
-            for name in self.sources:
+            for name, signal in self._signals_from(source).items():
                 # A spectrum is an event, not a state: it stays true, and expires by its age.
-                if self.sources[name] == source and name != SPECTRUM:
-                    signal = self.signals[name]
+                if name != SPECTRUM:
                     signal.record(max([self._deliveries[source].until, *signal.times[-1:]]), problem)
         self._losses[source] = problem
 
-    def _record(self, reading: Reading) -> None:
+    def _expire_tags(self, delivery: Delivery) -> None:
+        for name, watch in self._watches.items():
+            watching = self.sources[name] == delivery.source and isinstance(self.signals[name].latest, float)
+            if watching and (problem := watch.expired(delivery.until)):
+                self._record(Reading(name, delivery.until, problem), delivery.until)
+
+    def _record(self, reading: Reading, until: float) -> None:
         name, time, value = reading
+        if name in self._watches and isinstance(value, float):
+            value = self._watches[name].judge(time, value, until)
         signal = self.signals[name]
         if name == SPECTRUM and isinstance(value, Spectrum):
             self._record_spectrum(time, value)
             return
-        # A fault, and the recovery from it, are news now, whatever timestamp they carry.
-        if signal.times and (isinstance(value, Problem) or isinstance(signal.latest, Problem)):
-            time = max(time, signal.times[-1])
+        # The last thing that a source said is what holds now, whatever timestamp it carries.
+        time = max([time, *signal.times[-1:]])
         if name == BATCH and isinstance(value, str | Problem):
             self.buffer.record_batch(time, value)
         elif name == PHASE and isinstance(value, str) and self.config.phase:
@@ -85,14 +100,13 @@ class Intake:
             signal.record(time, value)
 
     def _record_spectrum(self, time: float, spectrum: Spectrum) -> None:
-        spectra, last = self.buffer.spectra, self._last_spectrum
-        # No detector gives the same noise twice. A repeat keeps the age of the original.
-        if last and isinstance(last.value, Spectrum) and np.array_equal(spectrum.values, last.value.values):
-            time = last.time
-            if not isinstance(spectra.latest, Problem):
-                return
-        elif last and time < last.time:
-            return
-        self._last_spectrum = Reading(SPECTRUM, time, spectrum)
-        spectra.retract_after(time)
-        spectra.record(time, self.axis.attach(spectrum) if self.axis and not spectrum.axis else spectrum)
+        spectra = self.buffer.spectra
+        if np.array_equal(spectrum.values, self._last_spectrum):
+            # No detector gives the same noise twice. A repeat only lifts the faults reported since.
+            spectra.retract_after(self._last_spectrum_time)
+        elif time >= self._last_spectrum_time:
+            spectra.retract_after(time)
+            placed = self.axis.attach(spectrum) if self.axis and not spectrum.axis else spectrum
+            spectra.record(time, placed)
+            if isinstance(placed, Spectrum):
+                self._last_spectrum, self._last_spectrum_time = spectrum.values, time

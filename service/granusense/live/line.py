@@ -24,6 +24,7 @@ class Line:
         self.state = self.without_data("nothing has been predicted yet")
         self._to_utc = to_utc
         self._predictors: dict[str, Predictor] = {}
+        self._outgoing: dict[str, Predictor] = {}  # they speak until their successors' windows are full
         self._refusals: dict[str, str] = {}
 
     def without_data(self, reason: str) -> LineState:
@@ -38,12 +39,16 @@ class Line:
         return [*misfits(model, self.config, running), *unit_misfits(model.inputs, self.intake.server_units)]
 
     def install(self, model: Model) -> None:
-        self._predictors[model.name] = Predictor(model, self.intake, self._to_utc)
+        old = self._outgoing.pop(model.name, None) or self._predictors.get(model.name)
+        self._predictors[model.name] = new = Predictor(model, self.intake, self._to_utc)
+        if old and (new.window > old.window or new.spectra > old.spectra):
+            self._outgoing[model.name] = old
         if model.inputs.spectrum and self.intake.axis:
             self.intake.axis.expect(model.inputs.spectrum.recorded)
 
     def withdraw(self, name: str, reason: str) -> None:
         self._predictors.pop(name, None)
+        self._outgoing.pop(name, None)
         self._refusals[name] = reason
 
     def advance(self, now: float, period_over: bool) -> Iterator[LineState]:
@@ -60,6 +65,11 @@ class Line:
 
     def _evaluate(self, now: float, period_over: bool) -> LineState:
         results = {name: predictor.evaluate(now, period_over) for name, predictor in self._predictors.items()}
+        for name, outgoing in list(self._outgoing.items()):
+            if any(p.status is Status.BAD_INPUT for p in results[name].values()):
+                results[name] = outgoing.evaluate(now, period_over)
+            else:
+                del self._outgoing[name]
         outputs = {}
         for target, section in self.config.outputs.items():
             outputs[target] = _choose(
@@ -81,9 +91,7 @@ class Line:
         predictors = self._predictors.values()
         max_age = self.config.spectrum.max_age if self.config.spectrum else 0
         window = max((predictor.window for predictor in predictors), default=0)
-        spectra = max(
-            (p.model.inputs.spectrum.average for p in predictors if p.model.inputs.spectrum), default=1
-        )
+        spectra = max((predictor.spectra for predictor in predictors), default=1)
         self.intake.buffer.forget(now - max_age - window - SLACK, now - max_age * spectra)
 
 

@@ -44,6 +44,10 @@ class Predictor:
         derived = (tag.derived for tag in self.model.inputs.tags)
         return max((d.seconds for d in derived if isinstance(d, MovingAverage)), default=0)
 
+    @property
+    def spectra(self) -> int:
+        return self.model.inputs.spectrum.average if self.model.inputs.spectrum else 1
+
     def evaluate(self, now: float, period_over: bool) -> Outputs:
         self.behind = False
         until = self._intake.complete_until(self._sources, now)

@@ -30,7 +30,6 @@ class Buffer:
         self.spectra: Signal[Spectrum] = Signal(_unknown("the spectrum"))
         self.phases: Signal[str] = Signal(_unknown("the phase"))
         self.batches: Signal[Batch] = Signal(_unknown("the batch"))
-        self.watching_since = -inf  # what came before this was not seen, whatever its timestamps say
         self._batch: Batch | None = None
         self._spectrum_gap = spectrum_gap
 
@@ -76,7 +75,7 @@ class Buffer:
         spectra = [spectrum for spectrum in window if isinstance(spectrum, Spectrum)]
         if (
             len(spectra) < wanted.average
-            or times[0] < self._window_start(times[-1])
+            or times[0] < self._window_start(self.spectra.watched_since, times[-1])
             or np.diff(times).max() > self._spectrum_gap
         ):
             return bad_input(f"the average of {wanted.average} consecutive spectra is not full yet")
@@ -94,16 +93,16 @@ class Buffer:
 
     def _moving_average(self, name: str, average: MovingAverage, time: float) -> float | Problem:
         start = time - average.seconds
-        if start >= self._window_start(time):
+        if start >= self._window_start(self.tags[average.of].watched_since, time):
             mean = time_weighted_mean(self.tags[average.of], start, time)
             if mean is not None:
                 return mean
         return bad_input(f"{name} needs {average.seconds:g} s of good {average.of} values in this batch")
 
-    def _window_start(self, time: float) -> float:
+    def _window_start(self, watched_since: float, time: float) -> float:
         """Windows reset with each batch."""
         batch = self.batches.at(time)
-        return max(self.watching_since, batch.since if isinstance(batch, Batch) else -inf)
+        return max(watched_since, batch.since if isinstance(batch, Batch) else -inf)
 
 
 def _unknown(what: str) -> Problem:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from itertools import pairwise
-from math import fsum
+from math import fsum, inf
 from typing import Generic, TypeVar
 
 from granusense.model.prediction import Problem
@@ -18,6 +18,7 @@ class Signal(Generic[T]):
 
     def __init__(self, unknown: Problem) -> None:
         self._unknown = unknown
+        self.watched_since = -inf  # what came before was not seen, whatever its timestamps say
         self.times: list[float] = []
         self.values: list[T | Problem] = []
 

@@ -9,6 +9,8 @@ from granusense.config.server import ServerSection
 from granusense.live.events import Loss
 from granusense.opcua.session import FAULTS, Session, open_session, plain_words
 from granusense.opcua.subscription import Subscription
+from granusense.opcua.timing import LATE
+from granusense.runtime import clock
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
 
@@ -26,47 +28,57 @@ class Link:
         self.session: Session | None = None
         self.trouble: str | None = "it has not answered yet"
         self._server, self._metrics = server, metrics
-        self._inputs = [
-            (runner, input_name, section.node)
-            for runner in runners
-            for input_name, section in runner.config.inputs.items()
-            if runner.config.sources[input_name] == name
-        ]
+        self._runners = [runner for runner in runners if name in runner.config.sources.values()]
+        self._subscription: Subscription | None = None
+        self._skewed = False
         metrics.link_up.labels(name).set(0)
         for counter in (metrics.link_losses, metrics.overflows):
             counter.labels(name)
 
     async def run(self) -> None:
         while True:
+            began, pause = clock.now(), RETRY_AFTER
             try:
                 async with open_session(self._server) as session:
-                    if await self._follow(session):
-                        continue
+                    await self._follow(session)
             except Exception as error:  # whatever one server does, it must not stop the others' lines
                 self._lose(error)
-            await asyncio.sleep(RETRY_AFTER)
+                pause = getattr(error, "retry_after", None) or pause
+            await asyncio.sleep(max(0, began + pause - clock.now()))
 
-    async def _follow(self, session: Session) -> bool:
-        """Returns when the session fails: True if it had worked a while, so another may follow at once."""
-        subscription = Subscription(self.name, session, self._inputs, self._metrics)
+    def abandon(self, session: Session, reason: str) -> None:
+        """Close the session, and with it any request that might still take effect."""
+        if session is self.session and self._subscription:
+            self._subscription.fault, self.session = reason, None
+
+    async def _follow(self, session: Session) -> None:
+        """Returns when the session fails."""
+        self._subscription = subscription = Subscription(self.name, session, self._runners, self._metrics)
         await subscription.start(self._server.interval)
         self.session, self.trouble = session, None
         self._metrics.link_up.labels(self.name).set(1)
         log.info("link up", server=self.name, url=self._server.url)
-        retrying, checks = asyncio.create_task(_retry_items(subscription)), 0
+        retrying = asyncio.create_task(_retry_items(subscription))
         try:
             while True:
                 await asyncio.sleep(CHECK_EVERY)
                 subscription.check()
-                checks += 1
+                self._report_skew(subscription.skew)
         except FAULTS as error:
             # Said before the session is closed, which takes time on a frozen server.
             self._metrics.link_losses.labels(self.name).inc()
             self._lose(error)
         finally:
-            subscription.fault, self.session = "closed", None
+            subscription.fault, self.session, self._subscription = "closed", None, None
             retrying.cancel()
-        return checks * CHECK_EVERY > RETRY_AFTER
+
+    def _report_skew(self, skew: float) -> None:
+        self._metrics.clock_skew.labels(self.name).set(skew)
+        if abs(skew) > LATE and not self._skewed:
+            log.warning(
+                "the source's clock is off, and is corrected for", server=self.name, ahead=round(skew)
+            )
+        self._skewed = abs(skew) > LATE
 
     def _lose(self, error: Exception) -> None:
         trouble = plain_words(error)
@@ -74,7 +86,7 @@ class Link:
             log.warning("link lost", server=self.name, url=self._server.url, reason=trouble)
         self.trouble = trouble
         self._metrics.link_up.labels(self.name).set(0)
-        for runner in {runner for runner, _, _ in self._inputs}:
+        for runner in self._runners:
             runner.deliver(Loss(self.name, f"the link to {self.name} is down: {trouble}"))
 
 

@@ -10,8 +10,8 @@ from granusense.model.prediction import Problem, stale
 JITTER = 0.05
 # A reading may seem this far in the future, or be this long on its way, on a clock that is right.
 EARLY, LATE = 0.5, 5.0
-# Beyond this, a delay is a wrong clock: no spectrometer takes so long to report.
-WRONG_CLOCK = 300.0
+# A wrong time zone is off by at least half an hour. A smaller lag is taken as a real delay.
+WRONG_CLOCK = 29 * 60.0
 
 
 def seconds(stamp: datetime | None) -> float | None:
@@ -40,72 +40,75 @@ class ServerClock:
 class _Source:
     behind: float = 0.0  # its clock, against the server's
     newest: float = -inf  # on the server's clock
-    changed: bool = False
+    settled: bool = False  # a change has shown what its clock is
     suspect: float | None = None  # the lag of its last reading, if that was not believed
 
 
 class SourceClocks:
     """A gateway passes on timestamps from devices with clocks of their own.
 
-    A change is reported moments after it happens, so a lasting lag between its timestamp and its message is
-    the device's clock. Items that show the same lag share one correction, which keeps their order exact.
+    A timestamp in the future is always a wrong clock. One in the past may be a real delay, so it is corrected
+    only when it is huge and did not grow. Items with the same lag share a correction, to keep their order.
     """
 
     def __init__(self) -> None:
+        self.server_lag = 0.0  # of the time that the server itself declares
         self._sources: dict[int, _Source] = {}
 
-    @property
-    def most_ahead(self) -> float:
-        """The largest correction in use, with its sign."""
-        return -max((source.behind for source in self._sources.values()), key=abs, default=0.0)
+    def skew(self, publishing_clock: float) -> float:
+        """The largest lead of any clock over ours, given that of the clock which stamps the messages."""
+        lags = {0.0, self.server_lag, *(source.behind for source in self._sources.values())}
+        return max((publishing_clock - lag for lag in lags), key=abs)
 
     def first(self, item: int, stamp: float, published: float) -> float | None:
         """When the value found on subscribing was set, or None where that cannot be known."""
-        source = self._sources[item] = _Source()
-        if stamp > published + EARLY:
-            source.newest = published
+        if stamp > published + EARLY or abs(self.server_lag) > LATE:
+            self._sources[item] = _Source()
             return None
-        source.newest = stamp
+        self._sources[item] = _Source(newest=stamp)
         return stamp
 
     def tag(self, item: int, stamp: float, published: float) -> float | Problem:
         """When a tag changed, on the server's clock."""
         source, lag = self._sources.setdefault(item, _Source()), published - stamp
-        if not _on_time(lag, source.behind):
-            backwards = stamp + source.behind < source.newest and lag > source.behind
-            explained = self._shared(lag) is not None or (not source.changed and lag > WRONG_CLOCK)
-            # Alone, it is either an old reading or a clock that was set back. The next one will tell.
-            if backwards and not explained and source.suspect is None:
-                source.suspect = lag
-                return stale(f"is stamped {lag - source.behind:.0f} s in the past, before its last reading")
+        backwards = source.newest - (stamp + source.behind)
+        wrong = lag - source.behind > WRONG_CLOCK
+        if lag - source.behind < -EARLY or (wrong and (self._seen(lag) or not source.settled)):
             self._correct(source, lag)
+        elif backwards > JITTER:
+            # Alone, it is either an old reading or a clock that was set back. The next one will tell.
+            if source.suspect is None:
+                source.suspect = lag
+                return stale(f"is stamped {backwards:.3g} s before its last reading")
+            if wrong:
+                self._correct(source, lag)
         return self._accept(source, stamp)
 
     def spectrum(self, item: int, stamp: float, published: float) -> float:
-        """When a spectrum was measured. It may really be old, so a lag is forgiven only on evidence."""
+        """When a spectrum was measured, on the server's clock."""
         source, lag = self._sources.setdefault(item, _Source()), published - stamp
-        if not _on_time(lag, source.behind):
-            repeated = source.suspect is not None and abs(lag - source.suspect) < 1
-            if lag < source.behind or self._shared(lag) is not None or (repeated and lag > WRONG_CLOCK):
-                self._correct(source, lag)
-            else:
+        if lag - source.behind < -EARLY:
+            self._correct(source, lag)
+        elif lag - source.behind > WRONG_CLOCK:
+            # A backlog comes faster than it was measured, so its lag does not repeat.
+            repeated = not source.settled and source.suspect is not None and abs(lag - source.suspect) < 1
+            if not (repeated or self._seen(lag)):
                 source.suspect = lag
                 return stamp + source.behind
+            self._correct(source, lag)
         return self._accept(source, stamp)
 
     def _shared(self, lag: float) -> float | None:
         known = (0.0, *(source.behind for source in self._sources.values()))
-        return next((behind for behind in known if _on_time(lag, behind)), None)
+        return next((behind for behind in known if -EARLY <= lag - behind <= LATE), None)
+
+    def _seen(self, lag: float) -> bool:
+        return self._shared(lag) is not None or abs(lag - self.server_lag) <= LATE
 
     def _correct(self, source: _Source, lag: float) -> None:
         shared = self._shared(lag)
         source.behind = lag if shared is None else shared
 
     def _accept(self, source: _Source, stamp: float) -> float:
-        source.newest = max(source.newest, stamp + source.behind)
-        source.changed, source.suspect = True, None
-        return stamp + source.behind
-
-
-def _on_time(lag: float, behind: float) -> bool:
-    return -EARLY <= lag - behind <= LATE
+        source.newest, source.settled, source.suspect = stamp + source.behind, True, None
+        return source.newest

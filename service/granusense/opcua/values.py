@@ -54,7 +54,7 @@ def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
 
 def number_as(kind: ua.VariantType, number: float) -> ua.Variant:
     """Raises ValueError where the node cannot hold the number."""
-    if kind in (T.Float, T.Double):
+    if kind is T.Double or (kind is T.Float and abs(number) <= HUGE):
         return ua.Variant(float(number), kind)
     if kind in _INTEGERS and _INTEGERS[kind].min <= round(number) <= _INTEGERS[kind].max:
         return ua.Variant(round(number), kind)

@@ -9,6 +9,7 @@ from asyncua import ua
 
 from granusense.config.line import WriteSection
 from granusense.live.events import Output
+from granusense.model.inputs import HUGE
 from granusense.model.prediction import Status
 from granusense.opcua.link import Link
 from granusense.opcua.session import FAULTS, Session, plain_words
@@ -76,6 +77,8 @@ class WriteBack:
             trouble, self._written = plain_words(error), None
             self._resolved.clear()
             self._failures.inc()
+            if isinstance(error, TimeoutError):  # it could still land, on top of a newer one
+                self._link.abandon(session, "it did not answer a write in time")
         if trouble != self._trouble:
             say = (
                 partial(log.warning, "write-back failing", reason=trouble)
@@ -86,13 +89,9 @@ class WriteBack:
         self._trouble = trouble
 
     async def _write_output(self, session: Session, output: Output) -> None:
-        value = output.prediction.value
-        if value is not None:
+        if output.prediction.value is not None:
             try:
-                numbers = {"value": value, "model": output.position}
-                await self._write(
-                    session, **{role: partial(number_as, number=n) for role, n in numbers.items()}
-                )
+                await self._write(session, **_numbers(output))
             except WriteRefusedError:
                 # The PLC still holds an older value, which must not stay marked as valid.
                 await self._write(session, status=partial(status_as, status=Status.NO_DATA))
@@ -101,7 +100,7 @@ class WriteBack:
                 output = self._output
         await self._write(session, status=partial(status_as, status=output.prediction.status))
         if output.prediction.value is None:
-            await self._write(session, model=partial(number_as, number=0))
+            await self._write(session, **_numbers(output))
 
     async def _write(self, session: Session, **encoders: Encoder) -> None:
         """Roles that have no node in the configuration are left out."""
@@ -120,3 +119,11 @@ class WriteBack:
             self._resolved = {key: known for key, known in self._resolved.items() if key[0] is session}
             self._resolved[session, role] = await session.writable(self._nodes[role])
         return self._resolved[session, role]
+
+
+def _numbers(output: Output) -> dict[str, Encoder]:
+    """T² and Q also explain a value that is withheld; its interval would only give it away."""
+    p = output.prediction
+    numbers = {"value": p.value, "lower": p.lower, "upper": p.upper} if p.value is not None else {}
+    numbers |= {"model": output.position, "t2": p.t2 and min(p.t2, HUGE), "q": p.q and min(p.q, HUGE)}
+    return {role: partial(number_as, number=number) for role, number in numbers.items() if number is not None}

@@ -1,5 +1,7 @@
 """What the service counts about itself."""
 
+import asyncio
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 
@@ -26,6 +28,9 @@ class Metrics:
         self.overflows = self._counter("queue_overflows", "Times the server dropped readings.", "server")
         self.write_failures = self._counter("write_failures", "Write-backs that failed.", "line", "output")
         self.stream_drops = self._counter("stream_drops", "States a slow WebSocket client missed.", "line")
+        self._gauge("tasks", "Tasks on the event loop; it should stay flat.").set_function(
+            lambda: len(asyncio.all_tasks())
+        )
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"granusense_{name}", meaning, labels, registry=self.registry)

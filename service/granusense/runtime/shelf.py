@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +32,7 @@ class ModelShelf:
             raise UserError(f"{folder}: the models folder does not exist; create it, or correct `models`")
         self.models: dict[str, Model] = {}
         self._folder, self._runners, self._metrics = folder, list(runners), metrics
+        self._last_loaded: dict[str, Model] = {}  # kept after withdrawal, as they fixed the outputs' units
         self._handled: dict[str, Signature] = {}
         self._last_seen: dict[str, float] = {}
 
@@ -45,7 +45,10 @@ class ModelShelf:
             await asyncio.sleep(POLL)
             try:
                 current = await asyncio.to_thread(self._scan)
-            except OSError:  # a share that is down has not lost its files
+            except OSError as error:  # a share that is down has not lost its files
+                if previous:
+                    log.error("the models folder cannot be read; its models stay", reason=str(error))
+                previous = {}
                 self._last_seen = dict.fromkeys(self._last_seen, clock.now())
                 continue
             # A file that is still changing is left until the next look.
@@ -58,9 +61,13 @@ class ModelShelf:
         files = {}
         for path in self._folder.iterdir():
             if path.suffix == ".gsm" and not path.name.startswith("."):
-                with suppress(FileNotFoundError):
+                try:
                     stat = path.stat()
                     files[path.stem] = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+                except FileNotFoundError:
+                    continue
+                except OSError:  # loading it will say what is wrong
+                    files[path.stem] = (0, 0, 0, 0)
         return files
 
     async def _update(self, files: dict[str, Signature]) -> None:
@@ -77,14 +84,13 @@ class ModelShelf:
     def _install(self, model: Model) -> None:
         users = self._users(model.name)
         for runner in users:
-            running = {name: self.models[name] for name in runner.config.model_names if name in self.models}
-            if reasons := runner.line.misfits(model, running):
+            if reasons := runner.line.misfits(model, self._last_loaded):
                 raise UserError(f"{model.name}.gsm does not fit line {runner.name}: {'; '.join(reasons)}")
         self._metrics.model_refusals.labels(model.name)  # exported as 0, so that the first refusal is a rise
         self._metrics.model_refused.labels(model.name).set(0)
         if model.name in self.models and self.models[model.name].id == model.id:
             return
-        self.models[model.name] = model
+        self.models[model.name] = self._last_loaded[model.name] = model
         for runner in users:
             runner.install(model)
         self._metrics.model_loads.labels(model.name).inc()

@@ -1,0 +1,34 @@
+"""The checks that a tag may opt into: a valid range, a maximum age, and a frozen value."""
+
+from math import inf
+
+from granusense.config.line import TagSection
+from granusense.model.prediction import Problem, bad_input, stale
+from granusense.model.units import quantity
+
+
+class TagWatch:
+    def __init__(self, name: str, section: TagSection) -> None:
+        self._name, self._section = name, section
+        self._value: float | None = None
+        self._updated = self._changed = -inf
+
+    def judge(self, time: float, value: float, until: float) -> float | Problem:
+        """A reading, or what stands in for it."""
+        if time >= self._updated:
+            if value != self._value:
+                # Nobody watched it before the first reading, however old that is.
+                self._value, self._changed = value, until if self._value is None else time
+            self._updated = time
+        low, high = self._section.range or (-inf, inf)
+        if not low <= value <= high:
+            shown = quantity(value, self._section.unit)
+            return bad_input(f"{self._name} ({shown}) is outside its valid range, {low:g} to {high:g}")
+        return self.expired(time) or value
+
+    def expired(self, now: float) -> Problem | None:
+        if now - self._updated > (self._section.max_age or inf):
+            return stale(f"{self._name} has not been updated for more than {self._section.max_age:g} s")
+        if now - self._changed > (self._section.frozen_after or inf):
+            return stale(f"{self._name} has not changed for more than {self._section.frozen_after:g} s")
+        return None

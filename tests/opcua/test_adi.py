@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from granusense.model.spectrum import Spectrum
+from granusense.opcua.adi import COUNTER, CYCLE, DATA, RESULT, AdiStream
+from tests.support.analyser import CALIBRATION, CLEANING, GRAB_SAMPLE, SAMPLING, add_stream, definition
+from tests.support.plc import Plc, node
+from tests.support.recipes import AXIS, spectrum_of
+from tests.support.service import PLANT, configuration, line, serving
+
+NM = np.linspace(1081, 2122, 256)
+
+
+def analyser(model_files, plc, **spectrum):
+    stream = {"adi": node("Stream"), "max_age": 30, **spectrum}
+    return configuration(model_files, plc, line(["lod-nir"], spectrum=stream))
+
+
+async def test_only_good_samples_are_predicted(model_files, tmp_path, models, simulated):
+    spectra = [spectrum_of(row) for row in simulated]
+    right = [pytest.approx(models["lod-nir"].predict(spectrum=s)["lod"].value) for s in spectra]
+    async with Plc(PLANT) as plc, serving(tmp_path, analyser(model_files, plc)) as api:
+        await api.shows(status="bad_input")
+        await add_stream(plc, definition("nm", 1081, 2122))
+        values = []
+
+        async def scan(number, cycle=SAMPLING, result=1, order=1):
+            await plc.set({CYCLE: cycle, DATA: spectra[number][::order], COUNTER: number + 1, RESULT: result})
+
+        with api.service.runners["fbg1"].listening(
+            lambda s: values.append(s.outputs["lod"].prediction.value)
+        ):
+            await scan(0)
+            await api.shows(value=right[0])
+            await scan(1, CLEANING)
+            await scan(2, CALIBRATION)
+            await scan(3, result=2)
+            assert "did not mark its scan good" in (await api.shows(status="bad_input"))["reason"]
+            await scan(4, GRAB_SAMPLE)
+            await api.shows(value=right[4])
+            await plc.set({"Axis": definition("cm⁻¹", steps=(1e7 / NM[::-1]).tolist())})
+            await scan(5, order=-1)
+            await api.shows(value=right[5])
+        assert list(dict.fromkeys(filter(None, values))) == [right[0], right[4], right[5]]
+
+
+@pytest.mark.parametrize(
+    ("axis", "wanted"),
+    [(AXIS, {"status": "valid"}), (None, {"reason": "the stream has no XAxisDefinition; set spectrum.axis"})],
+)
+async def test_a_stream_without_an_axis(model_files, tmp_path, simulated, axis, wanted):
+    async with Plc(PLANT) as plc:
+        await add_stream(plc, None)
+        await plc.set({CYCLE: SAMPLING, DATA: spectrum_of(simulated[0]), COUNTER: 1, RESULT: 1})
+        async with serving(tmp_path, analyser(model_files, plc, axis=axis)) as api:
+            await api.shows(**wanted)
+
+
+SCANS = st.tuples(
+    st.sampled_from([SAMPLING, CLEANING, CALIBRATION]),
+    st.sampled_from([1.0, 2.0]),
+    st.permutations([DATA, COUNTER, RESULT]),
+    st.booleans(),
+    st.booleans(),
+)
+
+
+@given(st.lists(SCANS, max_size=8))
+def test_parameters_may_come_in_any_order_and_in_separate_messages(scans):
+    stream, passed, wanted = AdiStream(has_configured_axis=True), [], []
+    for number, (cycle, result, order, idles_first, counts_every_cycle) in enumerate(scans, start=1):
+        values = {DATA: Spectrum(np.array([number])), COUNTER: float(number), RESULT: result}
+        parts = [part for part in order if part != COUNTER or cycle == SAMPLING or counts_every_cycle]
+        changes = [(CYCLE, cycle), *[(CYCLE, 0)] * idles_first, *((part, values[part]) for part in parts)]
+        for step, (part, value) in enumerate(changes):
+            stream.take(part, number + step / 20, value)
+            passed += stream.readings(number + step / 20)
+        wanted += [number] * (cycle == SAMPLING and result == 1)
+    passed += stream.readings(100)
+    assert [reading.value.values[0] for reading in passed if isinstance(reading.value, Spectrum)] == wanted
