@@ -109,7 +109,7 @@ def _average_spectra(
 ) -> dict[int, Problem]:
     problems = {}
     for row in rows[np.isfinite(spectra[rows]).any(axis=1)].tolist():
-        buffer.spectra.record(times[row], Spectrum(spectra[row].copy(), wanted.axis))
+        buffer.spectra.record(times[row], wanted.aligned(spectra[row].copy()))
         average = buffer.spectrum(wanted, len(buffer.spectra.times) - 1)
         if isinstance(average, Problem):
             problems[row] = average

@@ -80,7 +80,7 @@ class Buffer:
         ):
             return bad_input(f"the average of {wanted.average} consecutive spectra is not full yet")
         try:
-            return Spectrum(np.mean([wanted.align(spectrum) for spectrum in spectra], axis=0), wanted.axis)
+            return wanted.aligned(np.mean([wanted.align(spectrum) for spectrum in spectra], axis=0))
         except UserError as error:
             return bad_input(str(error))
 

@@ -4,17 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
 from granusense.model.prediction import Problem, Status, bad_input
-from granusense.model.spectrum import Axis, Spectrum, resample
+from granusense.model.spectrum import Axis, SignalType, Spectrum, absorbance, resample
 
 # Nothing measured is this large; PLCs use such numbers to mean "no value".
 HUGE = 1e30
+_CONVERTIBLE = set(get_args(SignalType))
 SECONDS = {"s": 1, "min": 60, "h": 3600}
 
 
@@ -53,6 +54,7 @@ class SpectrumInput:
     recorded: Axis  # as in the calibration data
     axis: Axis  # the rising part of it that the model uses
     average: int = 1  # consecutive spectra in one prediction
+    signal: str | None = None  # of the calibration data, where that said
 
     def align(self, spectrum: Spectrum) -> Array:
         axis = spectrum.axis or self.recorded
@@ -62,7 +64,14 @@ class SpectrumInput:
                 f"the spectrum has {points} points, but the model expects {len(axis)} ({axis}); "
                 "give its axis if it has another"
             )
-        return resample(spectrum.values, axis, self.axis)
+        signal = spectrum.signal or self.signal
+        if signal != self.signal and self.signal and not {signal, self.signal} <= _CONVERTIBLE:
+            raise UserError(f"the spectrum is {signal}, but the model was calibrated on {self.signal}")
+        return resample(absorbance(spectrum.values, signal), axis, self.axis)
+
+    def aligned(self, values: Array) -> Spectrum:
+        """Values that `align` has already produced, such that it leaves them alone."""
+        return Spectrum(values, self.axis, "absorbance" if self.signal in _CONVERTIBLE else self.signal)
 
 
 @dataclass(frozen=True)

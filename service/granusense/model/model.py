@@ -16,7 +16,7 @@ from granusense.model.gates import Gates, Target, interval_widening
 from granusense.model.inputs import Inputs, Samples
 from granusense.model.prediction import Prediction, Problem, Status, bad_input
 from granusense.model.regression import Regression
-from granusense.model.spectrum import Axis, Spectrum
+from granusense.model.spectrum import Axis, SignalType, Spectrum
 
 Outputs = dict[str, Prediction]
 
@@ -56,6 +56,7 @@ class Model:
         spectrum: ArrayLike | Spectrum | None = None,
         *,
         axis: Axis | None = None,
+        signal: SignalType | None = None,
         phase: str | None = None,
         time: datetime | None = None,
     ) -> Outputs:
@@ -64,7 +65,7 @@ class Model:
             return self.withhold(problem, time)
         if spectrum is not None and not isinstance(spectrum, Spectrum):
             try:
-                spectrum = Spectrum(np.asarray(spectrum, dtype=float), axis)
+                spectrum = Spectrum(np.asarray(spectrum, dtype=float), axis, signal)
             except (TypeError, ValueError, OverflowError):
                 return self.withhold(bad_input("the spectrum is not one list of numbers"), time)
         sample = self.inputs.sample(tags or {}, spectrum)

@@ -10,6 +10,7 @@ from granusense.chemometrics.arrays import Array, Index
 from granusense.errors import UserError
 
 AxisUnit = Literal["nm", "cm-1"]
+SignalType = Literal["absorbance", "transmittance", "reflectance"]
 
 MAX_POINTS = 100_000
 # Axis values are often rounded in files. Within this share of a step, two points are the same point.
@@ -55,7 +56,17 @@ class Axis:
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     values: Array  # (points,), or (N, points) for several on one axis
-    axis: Axis | None = None  # None: as in the model's calibration data
+    axis: Axis | None = None  # None, here and below: as in the model's calibration data
+    signal: str | None = None  # a SignalType, or an instrument's word for something else
+
+
+def absorbance(values: Array, signal: str | None) -> Array:
+    """Transmittance and reflectance, as shares or percentages, become −log₁₀. Anything else stays."""
+    if signal not in ("transmittance", "reflectance"):
+        return values
+    # No sample passes on twice the light that it gets, so such values are percentages.
+    percent = (values > 2).mean(axis=-1, keepdims=True) > 0.25
+    return -np.log10(np.where(values > 0, values, np.nan) / np.where(percent, 100, 1))
 
 
 def resample(values: Array, source: Axis, target: Axis) -> Array:

@@ -28,7 +28,13 @@ def model_routes(models: Mapping[str, Model]) -> APIRouter:
         axis = body.axis.axis(len(body.spectrum)) if body.axis and body.spectrum else None
         spectrum: Any = body.spectrum
         work = partial(
-            model.predict, body.tags, spectrum, axis=axis, phase=body.phase, time=datetime.now(UTC)
+            model.predict,
+            body.tags,
+            spectrum,
+            axis=axis,
+            signal=body.signal,
+            phase=body.phase,
+            time=datetime.now(UTC),
         )
         outputs = await asyncio.to_thread(work) if model.heavy else work()
         return json_response({"outputs": {target: output.as_json() for target, output in outputs.items()}})

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from granusense.errors import UserError
 from granusense.files.settings import Section
 from granusense.model.prediction import Status
-from granusense.model.spectrum import MAX_POINTS, Axis, AxisUnit
+from granusense.model.spectrum import MAX_POINTS, Axis, AxisUnit, SignalType
 
 
 class AxisBody(Section):
@@ -42,6 +42,7 @@ class PredictBody(Section):
     tags: dict[str, float | None] = {}
     spectrum: list[float | None] | None = Field(None, max_length=MAX_POINTS)
     axis: AxisBody | None = None
+    signal: SignalType | None = Field(None, description="If not that of the calibration data.")
     phase: str | None = Field(None, max_length=200, description="If given, the model must cover it.")
 
 
