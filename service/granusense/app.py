@@ -34,9 +34,7 @@ class Service:
         self.shelf = ModelShelf(config.models, runners.values(), metrics)
         self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
         self.writers = [
-            WriteBack(
-                runner, name, output.write, self.links[output.write.server or runner.config.server], metrics
-            )
+            WriteBack(runner, name, output.write, self.links[runner.config.server_of(output.write)], metrics)
             for runner in runners.values()
             for name, output in runner.config.outputs.items()
             if output.write

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from granusense.config.nodes import NodeId, NodeSection
-from granusense.files.settings import Name, Section, shorthand
-from granusense.model.spectrum import MAX_POINTS, AxisUnit
+from granusense.files.settings import Name, RelativePath, Section, shorthand
+from granusense.model.spectrum import MAX_POINTS, AxisUnit, SignalType
 
 # The inputs that are not tags. No tag can have these names.
 BATCH, PHASE, SPECTRUM = "@batch", "@phase", "@spectrum"
+# The source that is not a server. No server can have this name.
+FOLDER = "the spectrum folder"
 
 
 class TagSection(NodeSection):
@@ -40,23 +42,44 @@ class AxisSection(Section):
         return self
 
 
-class SpectrumSection(NodeSection):
+class SpectrumSection(Section):
+    node: NodeId | None = None
     adi: NodeId | None = None  # an ADI stream, which is then also `node`
+    server: str | None = None
     axis: AxisSection | None = None
+    folder: RelativePath | None = None
+    pattern: str = Field("*", min_length=1)
+    unit: AxisUnit | None = None  # for files that do not say
+    signal: SignalType | None = None
     max_age: float = Field(gt=0, le=3600)
 
     @model_validator(mode="before")
     @classmethod
     def _one_source(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or "adi" not in given:
+        if not isinstance(given, dict) or not given.keys() <= cls.model_fields.keys():
             return given
-        if "node" in given:
-            raise ValueError("give node or adi, not both")
-        return given | {"node": given["adi"]}
+        sources = [key for key in ("node", "adi", "folder") if key in given]
+        if not sources:
+            raise ValueError("say where the spectra come from; add node, adi or folder")
+        if len(sources) > 1:
+            raise ValueError(f"give {sources[0]} or {sources[1]}, not both")
+        for key in ("server",) if "folder" in given else ("pattern", "unit"):
+            if key in given:
+                raise ValueError(f"{key} does not go with {sources[0]}; remove it")
+        if "folder" in given and isinstance(axis := given.get("axis"), dict):
+            # Files carry their own points, so only the unit can be of use.
+            return {"unit": axis.get("unit")} | given | {"axis": None}
+        return given | {"node": given["adi"]} if "adi" in given else given
+
+    @model_validator(mode="after")
+    def _pattern_is_a_name(self) -> Self:
+        if "/" in self.pattern or "\\" in self.pattern:
+            raise ValueError('pattern matches file names, like "*.0"; put the path in folder')
+        return self
 
     @model_validator(mode="after")
     def _axis_is_known(self) -> Self:
-        if not self.adi and not self.axis:
+        if self.node and not self.adi and not self.axis:
             raise ValueError(
                 'a bare array needs its axis; add axis = { start = 1081, stop = 2122, unit = "nm" }'
             )
@@ -94,7 +117,7 @@ class OutputSection(Section):
 
 
 class LineSection(Section):
-    server: str
+    server: str | None = None
     period: float = Field(1.0, ge=0.01, le=3600)
     batch: Annotated[NodeSection, shorthand("node")] | None = None
     phase: Annotated[PhaseSection, shorthand("node")] | None = None
@@ -104,13 +127,22 @@ class LineSection(Section):
 
     @property
     def inputs(self) -> dict[str, NodeSection]:
-        others = {BATCH: self.batch, PHASE: self.phase, SPECTRUM: self.spectrum}
+        """Those that are read from a server."""
+        others: dict[str, NodeSection | None] = {BATCH: self.batch, PHASE: self.phase}
+        if self.spectrum and self.spectrum.node:
+            others[SPECTRUM] = NodeSection(node=self.spectrum.node, server=self.spectrum.server)
         return {**self.tags, **{name: section for name, section in others.items() if section}}
 
     @property
     def sources(self) -> dict[str, str]:
         """Where each input comes from."""
-        return {name: section.server or self.server for name, section in self.inputs.items()}
+        servers = {name: self.server_of(section) for name, section in self.inputs.items()}
+        return servers | {SPECTRUM: FOLDER} if self.spectrum and self.spectrum.folder else servers
+
+    def server_of(self, section: NodeSection | WriteSection) -> str:
+        server = section.server or self.server
+        assert server
+        return server
 
     @property
     def model_names(self) -> list[str]:
@@ -120,6 +152,15 @@ class LineSection(Section):
     def _has_inputs(self) -> Self:
         if not self.tags and not self.spectrum:
             raise ValueError("the line has no inputs; add its tags, its spectrum, or both")
+        return self
+
+    @model_validator(mode="after")
+    def _nodes_have_a_server(self) -> Self:
+        writes = {f"outputs.{name}.write": o.write for name, o in self.outputs.items() if o.write}
+        sections: dict[str, NodeSection | WriteSection] = {**self.inputs, **writes}
+        for name, section in sections.items():
+            if not section.server and not self.server:
+                raise ValueError(f'{spoken(name)} needs a server; add one to the line, like server = "plc"')
         return self
 
 

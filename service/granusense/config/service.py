@@ -37,7 +37,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _each_node_has_one_writer(self) -> Self:
         uses = {
-            (self.servers[section.server or line.server].url, section.node): f"an input of lines.{name}"
+            (self.servers[line.server_of(section)].url, section.node): f"an input of lines.{name}"
             for name, line in self.lines.items()
             for section in line.inputs.values()
         }
@@ -47,7 +47,7 @@ class Config(Section):
                     continue
                 for role, node in output.write.nodes.items():
                     place = f"lines.{name}.outputs.{target}.write.{role}"
-                    use = uses.setdefault((self.servers[output.write.server or line.server].url, node), place)
+                    use = uses.setdefault((self.servers[line.server_of(output.write)].url, node), place)
                     if use != place:
                         raise ValueError(f'{place}: "{node}" is already {use}; give it a node of its own')
         return self

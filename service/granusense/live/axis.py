@@ -39,7 +39,7 @@ class NodeAxis:
             )
         if self._axis is None or len(self._axis) != points:
             self._axis = spread(self._section, points)
-        return Spectrum(spectrum.values, self._axis)
+        return Spectrum(spectrum.values, self._axis, spectrum.signal)
 
 
 def spread(section: AxisSection, points: int) -> Axis:

@@ -29,7 +29,7 @@ def misfits(model: Model, line: LineSection, running: Mapping[str, Model]) -> It
         elif line.spectrum.axis:
             axis = spread(line.spectrum.axis, line.spectrum.axis.points or 8 * len(wanted.recorded))
             try:
-                wanted.align(Spectrum(np.zeros(len(axis)), axis))
+                wanted.align(Spectrum(np.zeros(len(axis)), axis, line.spectrum.signal))
             except UserError as error:
                 yield str(error)
 

@@ -1,6 +1,7 @@
 """Takes a line's events into its buffer, and knows how far each source can be believed."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -83,12 +84,12 @@ class Intake:
                 self._record(Reading(name, delivery.until, problem), delivery.until)
 
     def _record(self, reading: Reading, until: float) -> None:
-        name, time, value = reading
+        name, time, value, dated = reading
         if name in self._watches and isinstance(value, float):
-            value = self._watches[name].judge(time, value, until)
+            value = self._watches[name].judge(time, value, dated, until)
         signal = self.signals[name]
         if name == SPECTRUM and isinstance(value, Spectrum):
-            self._record_spectrum(time, value)
+            self._record_spectrum(time, value, dated)
             return
         # The last thing that a source said is what holds now, whatever timestamp it carries.
         time = max([time, *signal.times[-1:]])
@@ -99,13 +100,17 @@ class Intake:
         else:
             signal.record(time, value)
 
-    def _record_spectrum(self, time: float, spectrum: Spectrum) -> None:
+    def _record_spectrum(self, time: float, spectrum: Spectrum, dated: bool) -> None:
         spectra = self.buffer.spectra
         if np.array_equal(spectrum.values, self._last_spectrum):
             # No detector gives the same noise twice. A repeat only lifts the faults reported since.
             spectra.retract_after(self._last_spectrum_time)
+        elif not dated:  # worthless, also when it is sent again
+            self._last_spectrum = spectrum.values
         elif time >= self._last_spectrum_time:
             spectra.retract_after(time)
+            if self.config.spectrum and not spectrum.signal:
+                spectrum = replace(spectrum, signal=self.config.spectrum.signal)
             placed = self.axis.attach(spectrum) if self.axis and not spectrum.axis else spectrum
             spectra.record(time, placed)
             if isinstance(placed, Spectrum):

@@ -1,6 +1,7 @@
 """A line's newest spectrum: its length, its axis and its age."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from asyncua import ua
 
@@ -75,7 +76,7 @@ async def _check_scan(
     if isinstance(spectrum, Problem):
         report.problem(place, spectrum.reason)
     else:
-        report.judge(place, _misfits(spectrum, models), f"{len(spectrum.values)} points over {spectrum.axis}")
+        check_fit(place, replace(spectrum, signal=section.signal), models, report)
     _check_age(place, await age_of(session, parts[adi.DATA]), section.max_age, report)
 
 
@@ -91,6 +92,10 @@ def _with_axis(
         if model.inputs.spectrum:
             configured.expect(model.inputs.spectrum.recorded)
     return configured.attach(bare)
+
+
+def check_fit(place: str, spectrum: Spectrum, models: Sequence[Model], report: Report) -> None:
+    report.judge(place, _misfits(spectrum, models), f"{len(spectrum.values)} points over {spectrum.axis}")
 
 
 def _misfits(spectrum: Spectrum, models: Sequence[Model]) -> Iterator[str]:
