@@ -1,0 +1,24 @@
+"""A progress bar on standard error, shown only on a terminal and only once the work proves long."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from operator import length_hint
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+PATIENCE_SECONDS = 1.0
+T = TypeVar("T")
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    total, remaining, started = total or length_hint(items) or None, iter(items), time.monotonic()
+    for done, item in enumerate(remaining, 1):
+        yield item
+        if time.monotonic() - started > PATIENCE_SECONDS and sys.stderr.isatty():
+            with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+                yield from bar.track(remaining, total, completed=done, description=escape(description))
+            return

@@ -1,0 +1,119 @@
+"""Dates with times of day, as they are written in tables."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from granusense.chemometrics.arrays import Array, Mask
+from granusense.errors import UserError
+from granusense.files.table.grid import distinct, matches
+from granusense.files.times import Place
+
+_STAMP = (
+    r"^(?P<a>\d{4}|\d\d?|[a-zä]{3,9})(?P<mark>[-./ ]) ?(?P<b>\d\d?|[a-zä]{3,9})[-./, ] ?(?P<c>\d{4}|\d\d?)"
+    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"(?:[ \x{a0}\x{202f}]?(?P<half>[ap])\.?m\.?)?"
+    r" ?(?P<utc>z|utc|gmt)?(?:(?P<zone_hours>[-+]\d\d)(?::?(?P<zone_minutes>[0-5]\d))?)?)?$"
+)
+_MONTH_NAMES = (
+    "jan january januar, feb february februar, mar march mär märz mrz, apr april, may mai, jun june juni, "
+    "jul july juli, aug august, sep sept september, oct october okt oktober, nov november, "
+    "dec december dez dezember"
+)
+_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES.split(","), 1) for name in names.split()}
+_EPOCH_RANGE = (631152000, 4102444800)  # 1990 to 2100: narrow, so that no other count passes for a time
+_HINT = "write it as 2027-01-02 10:00:00"
+
+Refuse = Callable[[Mask, str], None]
+
+
+def parse_dates(cells: pa.ChunkedArray, order: str | None, place: Place) -> tuple[Array, Array]:
+    """Each clock reading taken as UTC, and the seconds by which its zone is ahead; NaN for none."""
+    texts, rows = distinct(cells)
+
+    def refuse(wrong: Mask, problem: str) -> None:
+        if wrong.any():
+            row = int(wrong[rows].argmax())
+            raise UserError(f'{place(row)} is "{texts[rows[row]]}", {problem}')
+
+    filled = np.asarray(pc.not_equal(texts, ""))
+    counts = matches(texts, r"\d+(?:[.,]\d+)?")
+    if (counts == filled).all():
+        seconds = _epoch_seconds(_floats(texts), refuse)[rows]
+        return seconds, np.where(np.isnan(seconds), np.nan, 0)
+
+    found = pc.extract_regex(pc.utf8_lower(texts), _STAMP)
+    refuse(filled & np.asarray(found.is_null()), f"which is not a date and time; {_HINT}")
+    parts = {field.name: part.fill_null("") for field, part in zip(found.type, found.flatten(), strict=True)}
+    midnight, time_of_day = _days(parts, filled, order, refuse) * 86400, _time_of_day(parts, refuse)
+    clock = midnight + time_of_day
+    # Some exports leave out 00:00:00. That is believable only beside rows from the same night.
+    timed, bare = np.sort(clock[~np.isnan(clock)]), filled & np.isnan(clock)
+    lonely = np.searchsorted(timed, midnight - 3600) == np.searchsorted(timed, midnight + 3600, "right")
+    refuse(bare & lonely, f"which has no time of day; {_HINT}")
+    return np.where(bare, midnight, clock)[rows], _zone_lead(parts, refuse)[rows]
+
+
+def _epoch_seconds(counts: Array, refuse: Refuse) -> Array:
+    seconds = np.where(counts > _EPOCH_RANGE[1], counts / 1000, counts)
+    outside = (seconds < _EPOCH_RANGE[0]) | (seconds > _EPOCH_RANGE[1])
+    refuse(outside, f"which is not a recent time in seconds or milliseconds since 1970; {_HINT}")
+    return seconds
+
+
+def _days(parts: dict[str, pa.Array], filled: Mask, order: str | None, refuse: Refuse) -> Array:
+    """Since 1970."""
+    a, b, c = (_floats(parts[name]) for name in "abc")
+    year_first = matches(parts["a"], r"\d{4}")
+    name_first, name_second = (matches(parts[name], r"\D+") for name in "ab")
+    in_figures = filled & ~(year_first | name_first | name_second)
+    if order is None:
+        in_figures &= ~matches(parts["mark"], r"\.")  # with dots, the day leads everywhere
+        order = _settle_order(a, b, in_figures, refuse)
+    month_first = name_first | (in_figures & (order == "month-first"))
+    year, month = np.where(year_first, a, c), np.where(month_first, a, b)
+    day = np.where(year_first, c, np.where(month_first, b, a))
+    year = np.where(year < 70, year + 2000, np.where(year < 100, year + 1900, year))
+
+    valid = (month >= 1) & (month <= 12) & (year >= 1900) & (year < 2200) & ~(name_first & name_second)
+    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("datetime64[M]")
+    start, end = (first.astype("datetime64[D]").astype(np.int64) for first in (months, months + 1))
+    wrong = filled & ~(valid & (day >= 1) & (day <= end - start))
+    refuse(wrong & in_figures, f"which is not a {order} date; correct it, or set dates")
+    refuse(wrong, "which is not a date; correct it")
+    return np.asarray(start + day - 1)
+
+
+def _settle_order(a: Array, b: Array, in_figures: Mask, refuse: Refuse) -> str:
+    if (telling := in_figures & ((a > 12) | (b > 12))).any():
+        return "day-first" if a[telling.argmax()] > 12 else "month-first"
+    refuse(in_figures & (a != b), 'which can be read two ways; set dates = "day-first" or "month-first"')
+    return "day-first"
+
+
+def _time_of_day(parts: dict[str, pa.Array], refuse: Refuse) -> Array:
+    hour, minute, second = _floats(parts["hour"]), _floats(parts["minute"]), _floats(parts["second"])
+    twelve_hours = matches(parts["half"], "[ap]")
+    wrong = (hour > np.where(twelve_hours, 12, 23)) | (minute > 59) | (second >= 60)
+    refuse(wrong, "whose time of day does not exist; correct it")
+    hour = np.where(twelve_hours, hour % 12 + 12 * matches(parts["half"], "p"), hour)
+    return np.asarray(hour * 3600 + minute * 60 + np.nan_to_num(second))
+
+
+def _zone_lead(parts: dict[str, pa.Array], refuse: Refuse) -> Array:
+    hours, minutes = _floats(parts["zone_hours"]), np.nan_to_num(_floats(parts["zone_minutes"]))
+    refuse(np.abs(hours) > 14, "whose offset from UTC does not exist; correct it")
+    lead = hours * 3600 + np.copysign(minutes * 60, hours)
+    return np.where(matches(parts["utc"], ".+"), np.nan_to_num(lead), lead)
+
+
+def _floats(part: pa.Array) -> Array:
+    """A month's name counts as its number; NaN for any other word, and for nothing."""
+    texts, rows = distinct(pa.chunked_array([part]))
+    values = [
+        float(text.replace(",", ".")) if text[-1:].isdigit() else _MONTHS.get(text, np.nan)
+        for text in texts.to_pylist()
+    ]
+    return np.array(values, dtype=float)[rows]

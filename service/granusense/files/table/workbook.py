@@ -1,0 +1,65 @@
+"""Tables saved in a spreadsheet."""
+
+import zipfile
+from collections.abc import Sequence
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
+
+from granusense.errors import UserError
+from granusense.files.options import FileOptions
+from granusense.files.progress import track
+from granusense.files.settings import suggestion
+from granusense.files.table import limits
+from granusense.files.table.grid import Column, Grid
+from granusense.files.table.header import HEAD_ROWS, find_header
+
+
+def read_workbook(path: Path, options: FileOptions) -> Grid:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            limits.check_size(path, sum(member.file_size for member in archive.infolist()))
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+        sheet = _choose_sheet(path, workbook, options.sheet)
+        limits.check_shape(path, sheet.height, sheet.width, limits.MAX_SHEET_CELLS)
+        rows = sheet.to_python(preserve_errors=True)
+    head = [[_text(cell) for cell in row] for row in rows[:HEAD_ROWS]]
+    if sheet.start is None or (found := find_header(head)) is None:
+        raise UserError(f'{path}: the sheet "{sheet.name}" is empty')
+    body = rows[found + 1 :]
+    columns = [
+        _column([row[index] for row in body]) for index in track(range(sheet.width), f"Reading {path.name}")
+    ]
+    return Grid(head[found], columns, sheet.start[0] + found + 2 + np.arange(len(body)), "row")
+
+
+def _choose_sheet(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+    if wanted is not None:
+        for name in workbook.sheet_names:
+            if name.strip().casefold() == wanted.strip().casefold():
+                return workbook.get_sheet_by_name(name)
+        raise UserError(f'{path}: there is no sheet "{wanted}"; {suggestion(wanted, workbook.sheet_names)}')
+    visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    with_data = [sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height > 1]
+    if len(with_data) > 1:
+        names = ", ".join(f'"{sheet.name}"' for sheet in with_data)
+        raise UserError(f"{path}: several sheets hold data; set sheet to one of {names}")
+    return with_data[0] if with_data else workbook.get_sheet_by_index(0)
+
+
+def _column(cells: Sequence[Any]) -> Column:
+    if any(type(cell) is datetime for cell in cells):  # midnight comes back as a bare date
+        cells = [f"{cell} 00:00:00" if type(cell) is date else cell for cell in cells]
+    stored = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], dtype=float)
+    written = [None if type(cell) in (int, float) else _text(cell) for cell in cells]
+    return Column(pa.chunked_array([written], pa.string()), stored)
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
