@@ -9,8 +9,10 @@ from granusense.cli.browse import browse
 from granusense.cli.calibrate import calibrate
 from granusense.cli.check import check
 from granusense.cli.demo import demo
+from granusense.cli.join import join
 from granusense.cli.predict import predict
 from granusense.cli.serve import serve
+from granusense.cli.spectra import spectra
 from granusense.cli.trust import trust
 from granusense.errors import UserError
 
@@ -20,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, calibrate, predict, browse, check, serve, trust):
+for command in (demo, calibrate, join, predict, spectra, browse, check, serve, trust):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 

@@ -39,14 +39,14 @@ def read_opus(path: Path, content: bytes) -> list[Scan]:
         raise damaged("it changed while it was read")
     # The library leaves out a block that it cannot use, and an older result would take its place.
     left_out = [*file.parse_error_blocks, *file.unmatched_data_blocks]
-    if any(block.is_data_status() or block.get_data_key() in _SIGNALS for block in left_out):
+    if any(block.is_data_status() or _kind(block) in _SIGNALS for block in left_out):
         raise damaged("a spectrum does not agree with its description")
     result = _result(file)
     stated = dict(result.params.items())
     check_length(stated["npt"])
     _check_values(result.y, stated)
     unit = _UNITS.get(stated.get("dxu", ""), stated.get("dxu"))
-    signal = _SIGNALS[result.block.get_data_key()]
+    signal = _SIGNALS[_kind(result.block)]
     return [Scan.checked(path.name, result.x, result.y, unit, signal, _time(stated))]
 
 
@@ -67,15 +67,19 @@ def _result(file: Any) -> Any:
     """Of two results of one kind, the library lists the newer first."""
     # Beside any other kind of result, the single channel is only a step on the way.
     measured_as_single_channel = "SC" in dict(file.params.items()).get("plf", "")
-    for key in _SIGNALS:
+    for kind in _SIGNALS:
         for data in file.iter_data():
-            derivative = data.block.type[4]
-            if data.block.get_data_key() == key and not derivative:  # noqa: SIM102
-                if key != "sm" or measured_as_single_channel:
-                    return data
+            if _kind(data.block) == kind and (kind != "sm" or measured_as_single_channel):
+                return data
     if file.series_keys:
         raise UserError("it holds a series of spectra; extract them to single files in OPUS")
     raise UserError("it holds no result spectrum, as is usual for a background; leave it out")
+
+
+def _kind(block: Any) -> str:
+    """The library gives derivatives and other by-products the key of the spectrum that they come from."""
+    *_, derivative, extension = block.type
+    return "" if derivative or extension else block.get_data_key() or ""
 
 
 def _check_values(values: Any, stated: dict[str, Any]) -> None:

@@ -1,0 +1,22 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def spectra(
+    files: Annotated[
+        list[Path], typer.Argument(help="OPUS, SPC, JCAMP-DX or .dpt files or tables; or folders or globs.")
+    ],
+    details: Annotated[bool, typer.Option("--details", help="Add time, unit and signal columns.")] = False,
+) -> None:
+    """Convert instrument files to CSV on standard output: a row a spectrum, with values as stored."""
+    from granusense.files.instruments.conversion import csv_rows, read_on_one_axis
+    from granusense.files.output import write_csv
+
+    scans = read_on_one_axis(files)
+    signals = sorted({scan.signal for scan in scans if scan.signal})
+    if len(signals) > 1 and not details:
+        typer.echo(f"the rows mix {' and '.join(signals)}; --details says which is which", err=True)
+    write_csv(sys.stdout, csv_rows(scans, details))

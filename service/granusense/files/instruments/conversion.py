@@ -1,0 +1,66 @@
+"""The spectra of many files as one table. It takes tables too, so the package does not import it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from math import isnan
+from pathlib import Path
+
+import numpy as np
+
+from granusense.errors import UserError
+from granusense.files.instruments import Scan, is_instrument_file, read_scans
+from granusense.files.paths import expand
+from granusense.files.progress import track
+from granusense.files.table import TABLE_SUFFIXES, read_table
+
+
+def read_on_one_axis(patterns: Iterable[Path]) -> list[Scan]:
+    paths = expand(patterns, lambda path: is_instrument_file(path) or _is_table(path))
+    names = Counter(path.name for path in paths)
+    scans: list[Scan] = []
+    for path in track(paths, "Reading spectra"):
+        for scan in read_scans(path) if is_instrument_file(path) else _rows_of(path):
+            if scans and not _same_axis(scan, scans[0]):
+                raise UserError(
+                    f"{path.parent / scan.source}: its axis ({_axis(scan)}) is not that of {scans[0].source} "
+                    f"({_axis(scans[0])}), and one table has one axis; convert them separately"
+                )
+            # Files of one name are told apart by their folders.
+            source = (path.parent / scan.source).as_posix() if names[path.name] > 1 else scan.source
+            scans.append(replace(scan, source=source))
+    return scans
+
+
+def csv_rows(scans: Sequence[Scan], details: bool) -> Iterator[list[object]]:
+    yield ["source", *(("time", "unit", "signal") if details else ()), *scans[0].points.tolist()]
+    for scan in scans:
+        facts = (scan.time and scan.time.isoformat(), _unit(scan), scan.signal) if details else ()
+        yield [scan.source, *facts, *(None if isnan(value) else value for value in scan.values.tolist())]
+
+
+def _is_table(path: Path) -> bool:
+    return path.name.lower().endswith(tuple(TABLE_SUFFIXES))
+
+
+def _rows_of(path: Path) -> list[Scan]:
+    points, values = read_table(path).spectra
+    return [
+        Scan(f"{path.name}#{number}" if len(values) > 1 else path.name, points, row, None, None, None)
+        for number, row in enumerate(values, 1)
+    ]
+
+
+def _same_axis(one: Scan, other: Scan) -> bool:
+    if len({_unit(one), _unit(other)} - {None}) > 1 or len(one.points) != len(other.points):
+        return False
+    return one.points is other.points or np.allclose(one.points, other.points, rtol=1e-12, atol=0)
+
+
+def _unit(scan: Scan) -> str | None:
+    return scan.unit or scan.other_unit
+
+
+def _axis(scan: Scan) -> str:
+    ends = f"{scan.points[0]:.12g} to {scan.points[-1]:.12g}"
+    return f"{len(scan.points):,} points, {ends} {_unit(scan) or ''}".strip()
