@@ -62,3 +62,18 @@ def export(
         path, batches=batches, seed=seed, scales=scale or ["pilot"], points=points, interval=interval
     )
     typer.echo(f"Wrote {batches} simulated {'batch' if batches == 1 else 'batches'} to {path}.", err=True)
+
+
+@app.command()
+def plant_files(
+    folder: Annotated[Path, typer.Argument(help="The folder to write into.")],
+    batches: Annotated[int, typer.Option(help="How many batches in all.")] = 8,
+    seed: Seed = 0,
+    scale: Annotated[str, typer.Option(help="laboratory, pilot or commercial.")] = "pilot",
+    points: Points = 256,
+) -> None:
+    """Write simulated batches as a historian export, spectra and a lab sheet, and as one clean table."""
+    from granusense.simulator.plant_files import export_plant_files
+
+    export_plant_files(folder, batches=batches, seed=seed, scale=scale, points=points)
+    typer.echo(f"Wrote {batches} simulated {'batch' if batches == 1 else 'batches'} to {folder}.", err=True)

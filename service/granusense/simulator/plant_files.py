@@ -1,0 +1,138 @@
+"""One simulated campaign, written twice: as a plant's systems save it, and as the table that they join to."""
+
+import csv
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import xlsxwriter
+
+from granusense.errors import UserError
+from granusense.simulator.batch import Batch
+from granusense.simulator.campaign import BatchRecord, Log, Sample, Scan, record
+from granusense.simulator.scales import scale_named
+from granusense.simulator.spectrometer import Spectrometer
+from granusense.simulator.tags import TAGS
+
+PLANT_ZONE = ZoneInfo("Europe/Berlin")
+SPECTROMETER_AHEAD = timedelta(seconds=95)
+UNKNOWN_BATCH = "SIM-9999"
+BATCHES_PER_RUNTIME = 3  # then the historian stops until the next batch
+_EXCEL_EPOCH = datetime(1899, 12, 30, tzinfo=PLANT_ZONE)
+
+
+def export_plant_files(
+    folder: Path, *, batches: int = 8, seed: int = 0, scale: str = "pilot", points: int = 256
+) -> None:
+    """Write wincc.csv, spectra/*.dx and lab.xlsx, and clean.csv with the same numbers."""
+    if batches < 1:
+        raise UserError(f"Cannot export {batches} simulated batches. Ask for 1 or more.")
+    spectrometer = Spectrometer(points)
+    records = [record(Batch(seed, n + 1, scale_named(scale)), spectrometer) for n in range(batches)]
+    samples = [sample for batch in records for sample in batch.samples]
+    spectra = {
+        folder / "spectra" / f"NIR_{number:05d}.dx": scan
+        for number, scan in enumerate((scan for batch in records for scan in batch.scans), 1)
+    }
+    if strays := sorted(set(folder.glob("spectra/*.dx")) - spectra.keys()):
+        raise UserError(f"{strays[0]}: this spectrum is of another campaign. Choose an empty folder.")
+    try:
+        (folder / "spectra").mkdir(parents=True, exist_ok=True)
+        for path, scan in spectra.items():
+            path.write_text("\n".join(_jcamp(scan, spectrometer)) + "\n", encoding="ascii", newline="\r\n")
+        (folder / "wincc.csv").write_text("".join(_wincc(records)), encoding="latin-1", newline="\r\n")
+        _write_lab_sheet(folder / "lab.xlsx", samples)
+        _write_clean_table(folder / "clean.csv", samples, spectrometer)
+    except OSError as error:
+        place = error.filename or folder
+        raise UserError(f"{place}: cannot write the file ({error.strerror}). Choose another path.") from error
+
+
+def _jcamp(scan: Scan, spectrometer: Spectrometer) -> Iterator[str]:
+    axis = spectrometer.axis
+    labels = {
+        "TITLE": "Simulated granules",
+        "JCAMP-DX": "5.01",
+        "DATA TYPE": "INFRARED SPECTRUM",
+        "ORIGIN": "granusense simulator",
+        "OWNER": "PUBLIC DOMAIN",
+        "LONG DATE": f"{(scan.time + SPECTROMETER_AHEAD).astimezone(PLANT_ZONE):%Y/%m/%d %H:%M:%S}",
+        "XUNITS": "NANOMETERS" if spectrometer.unit == "nm" else "1/CM",
+        "YUNITS": "ABSORBANCE",
+        "XFACTOR": 1,
+        "YFACTOR": 1,  # any other factor would change the last bit of some values
+        "FIRSTX": axis[0],
+        "LASTX": axis[-1],
+        "NPOINTS": len(axis),
+        "FIRSTY": f"{scan.values[0]:.5f}",
+        "XYDATA": "(X++(Y..Y))",
+    }
+    yield from (f"##{label}={value}" for label, value in labels.items())
+    for first in range(0, len(axis), 8):
+        yield f"{axis[first]:.4f} " + " ".join(f"{value:.5f}" for value in scan.values[first : first + 8])
+    yield "##END="
+
+
+def _wincc(records: list[BatchRecord]) -> list[str]:
+    rows = []
+    logged: dict[str, str] = {}
+    for number, batch in enumerate(records, 1):
+        for index, log in enumerate(batch.logs):
+            texts = {"FBG1_BATCH": log.batch, "FBG1_PHASE": log.phase}
+            rows += [_row(name, log.time, f'"{t}"') for name, t in texts.items() if logged.get(name) != t]
+            logged = texts
+            # The third log of a batch is minutes before its first sample.
+            rows += _readings(log, faulty="product_temperature" if index == 2 else None)
+        end = batch.logs[-1].time + timedelta(seconds=10)
+        if number % BATCHES_PER_RUNTIME == 0 and number < len(records):
+            rows.append(_row("$RT_OFF$", end, "0", validity=2))
+            logged = {}
+    header = '"VarName";"TimeString";"VarValue";"Validity";"Time_ms"\n'
+    return [header, *rows, f'"$RT_COUNT$";{len(rows) + 1};;;\n']
+
+
+def _readings(log: Log, faulty: str | None) -> Iterator[str]:
+    for tag, value in log.tags.items():
+        good = tag != faulty
+        yield _row(f"FBG1_{tag.upper()}", log.time, _with_comma(value if good else 0), validity=int(good))
+
+
+def _row(name: str, time: datetime, value: str, validity: int = 1) -> str:
+    local = time.astimezone(PLANT_ZONE)
+    serial = (local - _EXCEL_EPOCH) / timedelta(days=1)  # within one zone, this is wall-clock time
+    return f'"{name}";"{local:%d.%m.%Y %H:%M:%S}";{value};{validity};{_with_comma(serial * 1e6)}\n'
+
+
+def _with_comma(number: float) -> str:
+    return f"{number:.3f}".replace(".", ",")
+
+
+def _write_lab_sheet(path: Path, samples: list[Sample]) -> None:
+    rows = [(sample.scan.log.batch, sample.drawn, sample.lod, sample.dv50) for sample in samples]
+    first, last = samples[0], samples[-1]
+    rows += [
+        (UNKNOWN_BATCH, first.drawn + timedelta(minutes=4), first.lod, first.dv50),
+        (last.scan.log.batch, last.drawn + timedelta(hours=6), last.lod, last.dv50),
+    ]
+    options = {
+        "strings_to_formulas": False,
+        "remove_timezone": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+        sheet = book.add_worksheet("Results")
+        sheet.set_column("A:B", 20)
+        sheet.write("A1", "Simulated laboratory results (times in UTC)")
+        for number, row in enumerate([("Batch", "Drawn", "LOD", "Dv50"), *rows], 1):
+            sheet.write_row(number, 0, row)
+
+
+def _write_clean_table(path: Path, samples: list[Sample], spectrometer: Spectrometer) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["batch", "phase", *TAGS, "lod", "dv50", *spectrometer.axis.tolist()])
+        for sample in samples:
+            log = sample.scan.log
+            tags = (log.tags[name] for name in TAGS)
+            table.writerow([log.batch, log.phase, *tags, sample.lod, sample.dv50, *sample.scan.values])
