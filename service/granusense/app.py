@@ -9,9 +9,11 @@ from typing import Any
 import structlog
 from threadpoolctl import threadpool_limits
 
+from granusense.config.line import FOLDER
 from granusense.config.service import Config
 from granusense.opcua.link import Link
 from granusense.opcua.writeback import WriteBack
+from granusense.runtime.folder.source import FolderSource
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
 from granusense.runtime.shelf import ModelShelf
@@ -33,6 +35,11 @@ class Service:
         }
         self.shelf = ModelShelf(config.models, runners.values(), metrics)
         self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
+        self.folders = {
+            name: FolderSource(line.spectrum.folder, line.spectrum, runners[name])
+            for name, line in config.lines.items()
+            if line.spectrum and line.spectrum.folder
+        }
         self.writers = [
             WriteBack(runner, name, output.write, self.links[runner.config.server_of(output.write)], metrics)
             for runner in runners.values()
@@ -55,12 +62,17 @@ class Service:
 
     def troubles(self) -> list[str]:
         links = [f"server {name}: {link.trouble}" for name, link in self.links.items() if link.trouble]
-        return links + [
-            f"line {line}: no model for {name}"
-            for line, runner in self.runners.items()
-            for name, output in runner.config.outputs.items()
-            if self.shelf.models.keys().isdisjoint(output.models)
-        ]
+        folders = [f"line {name}: {FOLDER}: {f.trouble}" for name, f in self.folders.items() if f.trouble]
+        return (
+            links
+            + folders
+            + [
+                f"line {line}: no model for {name}"
+                for line, runner in self.runners.items()
+                for name, output in runner.config.outputs.items()
+                if self.shelf.models.keys().isdisjoint(output.models)
+            ]
+        )
 
     async def run(self, stop: asyncio.Event) -> None:
         """If any task fails, all stop: a half-dead service would go on showing its last values."""
@@ -69,6 +81,7 @@ class Service:
             lines = [group.create_task(runner.run()) for runner in self.runners.values()]
             writers = [group.create_task(writer.run()) for writer in self.writers]
             others = [group.create_task(link.run()) for link in self.links.values()]
+            others += [group.create_task(folder.run()) for folder in self.folders.values()]
             others.append(group.create_task(self.shelf.watch()))
             if self.opcua:
                 others.append(group.create_task(self.opcua.run()))

@@ -1,8 +1,9 @@
-"""The whole configuration: its models, then all its servers at once."""
+"""The whole configuration: its models, then all its servers and folders at once."""
 
 import asyncio
 
 from granusense.config.service import Config
+from granusense.opcua.check.folder import check_folder
 from granusense.opcua.check.models import check_models
 from granusense.opcua.check.report import Report
 from granusense.opcua.check.server import check_server
@@ -13,4 +14,8 @@ async def check_plant(config: Config) -> list[Report]:
     models = check_models(config, shelf)
     if not config.lines:
         shelf.note("lines", "there are none, so nothing will be read or written")
-    return [shelf, *await asyncio.gather(*(check_server(name, config, models) for name in config.servers))]
+    checks = [check_server(name, config, models) for name in config.servers]
+    for name, line in config.lines.items():
+        if line.spectrum and line.spectrum.folder:
+            checks.append(check_folder(name, line, models))
+    return [shelf, *await asyncio.gather(*checks)]

@@ -1,0 +1,1 @@
+"""A folder into which an instrument saves its spectra, as a live source."""
