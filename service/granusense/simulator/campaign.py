@@ -1,4 +1,4 @@
-"""Simulated batches as a plant records them: a historian, a spectrometer and a laboratory, each on its own."""
+"""Simulated batches as a plant records them: in a historian, a spectrometer and a laboratory."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

@@ -9,7 +9,9 @@ from granusense.errors import UserError
 from granusense.files.instruments.scan import Scan, check_length, damaged
 from granusense.files.instruments.text import decode
 
-_STARTS_WITH_A_NUMBER = re.compile(r"[+-]?[.,]?\d")
+# Either end will do: a first point with one damaged cell must not pass for a title.
+_LIKE_A_POINT = re.compile(r"^[+-]?[.,]?\d|[,;\s][+-]?\d+[.,]\d+([Ee][+-]?\d+)?$")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?,;\t])|;")  # but not a spreadsheet's #N/A
 
 
 def read_dpt(path: Path, content: bytes) -> list[Scan]:
@@ -28,7 +30,7 @@ def _data_lines(text: str) -> dict[int, str]:
     lines: dict[int, str] = {}
     for number, raw in enumerate(text.replace('"', "").splitlines(), 1):
         line = raw.strip().rstrip(",; \t")
-        if _STARTS_WITH_A_NUMBER.match(line) or (lines and line and not line.startswith(("#", ";"))):
+        if line and not _COMMENT.match(line) and (lines or _LIKE_A_POINT.search(line)):
             lines[number] = line
     return lines
 

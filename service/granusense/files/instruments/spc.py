@@ -56,6 +56,9 @@ def _read_new(name: str, content: bytes) -> list[Scan]:
     file = SpcRaw.from_bytes_io(io.BytesIO(content))
     if not header.flogoff and any(file._extra_bytes_at_eof):
         raise damaged("it holds more than its header states")
+    # A copy may reserve the file's length first. A log after the values shows that they have arrived.
+    if not header.flogoff and not file.subs[-1].yarray[-2:].any():
+        raise damaged("it ends in zeros")
     axis = file.xarray
     if axis is None and not header.ftflgs.TXYXYS:
         axis = np.linspace(header.ffirst, header.flast, header.fnpts)
@@ -90,6 +93,8 @@ def _read_old(name: str, content: bytes) -> list[Scan]:
     several = flags & _OLD_SEVERAL
     if len(subs) == 0 or (len(subs) > 1 and not several):
         raise damaged("its length does not agree with its header")
+    if not subs["words"][-1, -2:].any():
+        raise damaged("it ends in zeros")
     # The high word of each integer comes first.
     integers = np.ascontiguousarray(subs["words"][..., ::-1]).view("<i4")[..., 0]
     exponents = subs["exponent"].astype(int)[:, None] if several else exponent
