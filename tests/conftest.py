@@ -5,6 +5,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pandas as pd
 import pytest
+import structlog
 from hypothesis import settings
 
 from granusense import load_model
@@ -50,3 +51,9 @@ def model_files(tmp_path_factory, campaign):
 @pytest.fixture(scope="session")
 def models(model_files):
     return {path.stem: load_model(path) for path in model_files.glob("*.gsm")}
+
+
+@pytest.fixture(autouse=True)
+def _default_logging():
+    """A command that a test runs in this process sets the log level for all later ones."""
+    structlog.reset_defaults()

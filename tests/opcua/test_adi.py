@@ -80,3 +80,23 @@ def test_parameters_may_come_in_any_order_and_in_separate_messages(scans):
         wanted += [number] * (cycle == SAMPLING and result == 1)
     passed += stream.readings(100)
     assert [reading.value.values[0] for reading in passed if isinstance(reading.value, Spectrum)] == wanted
+
+
+def test_a_scan_is_judged_by_the_cycle_of_its_own_time():
+    stream = AdiStream(has_configured_axis=True)
+    for change in ((CYCLE, 0, CLEANING), (RESULT, 0, 1.0), (CYCLE, 10, SAMPLING)):
+        stream.take(*change)
+    passed = list(stream.readings(10))
+    stream.take(DATA, 9.9, Spectrum(NM))
+    stream.take(COUNTER, 9.9, 1.0)
+    assert [*passed, *stream.readings(10.1), *stream.readings(20)] == []
+
+
+def test_a_late_scan_still_waits_for_its_result():
+    stream = AdiStream(has_configured_axis=True)
+    for change in ((CYCLE, 0, SAMPLING), (RESULT, 0, 1.0), (DATA, 7, Spectrum(NM)), (COUNTER, 7, 1.0)):
+        stream.take(*change)
+    passed = list(stream.readings(10))
+    stream.take(RESULT, 7, 2.0)
+    passed += [*stream.readings(10.05), *stream.readings(11)]
+    assert [reading.value.status for reading in passed] == ["bad_input"]

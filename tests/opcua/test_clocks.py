@@ -1,5 +1,4 @@
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
 import pytest
 from asyncua import ua
@@ -7,11 +6,12 @@ from asyncua.server.internal_subscription import InternalSubscription
 from hypothesis import given
 from hypothesis import strategies as st
 
-from granusense.model.prediction import Problem
-from granusense.opcua.timing import JITTER, ServerClock, SourceClocks
+from granusense.opcua.timing import JITTER, ServerClock, Timeline
 from tests.support.faults import running_rig
-from tests.support.plc import Plc
-from tests.support.service import COMMERCIAL_ROWS, PLANT, configuration, serving
+from tests.support.plc import Plc, node
+from tests.support.recipes import FOUR_TAGS
+from tests.support.relay import Relay
+from tests.support.service import COMMERCIAL_ROWS, PLANT, configuration, line, serving
 from tests.support.waiting import until
 
 TAG = "product_temperature"
@@ -76,35 +76,69 @@ def test_a_message_is_placed_between_two_arrivals_however_the_clock_jumps(steps)
     clock, arrival, error = ServerClock(), 0.0, 1e9
     for gap, jump in steps:
         previous, arrival, error = arrival, arrival + gap, error + jump
-        assert previous - JITTER <= clock.sent(arrival + error, arrival) <= arrival + JITTER
+        clock.receive(arrival + error, arrival)
+        assert previous - JITTER <= clock.sent <= arrival + JITTER
 
 
-def test_a_clock_that_is_set_back_is_followed_from_its_second_reading():
-    clocks = SourceClocks()
-    assert clocks.tag(1, 5000, 5000) == 5000
-    assert isinstance(clocks.tag(1, 1401, 5001), Problem)
-    assert clocks.tag(1, 1402, 5002) == 5002
+DOUBTED, UNDATED = "doubted", "undated"
 
 
-@pytest.mark.parametrize("stamps", [[4400, 4401, 4402], [1000, 1010, 1020]], ids=["slow", "backlog"])
-def test_old_spectra_are_not_mistaken_for_a_wrong_clock(stamps):
-    clocks = SourceClocks()
-    clocks.tag(1, 5000, 5000)
-    assert [clocks.spectrum(2, stamp, 5000 + second) for second, stamp in enumerate(stamps)] == stamps
+@pytest.mark.parametrize(
+    ("stamps", "placed"),
+    [
+        pytest.param([0, 10, 140, 30], [0, 10, 20, 30], id="one in the future leaves no trace"),
+        pytest.param([3600, 3610, 3620], [UNDATED, 10, 20], id="fast clock"),
+        pytest.param([-3605, -3590, -3580], [-3605, -3590, 20], id="slow clock, once it is witnessed"),
+        pytest.param([0, 10, -3580, -3570], [0, 10, DOUBTED, 30], id="clock set back"),
+        pytest.param([-600, -590, -580], [-600, -590, -580], id="a delay is not a clock"),
+        pytest.param([-9000, -8900, -8800], [-9000, -8900, -8800], id="nor is a backlog"),
+        pytest.param([0, 10, -580, -570, 40], [0, 10, DOUBTED, DOUBTED, 40], id="replay"),
+        pytest.param([0, 10, 11, 12, 13, 14], [0, 10, 11, 12, 13, DOUBTED], id="falling behind"),
+        pytest.param([-7200, -7200], [-7200, UNDATED], id="sent again"),
+        pytest.param([None, None], [UNDATED, 10], id="no stamps"),
+    ],
+)
+def test_where_readings_are_placed(stamps, placed):
+    """A message comes every 10 s, from 0 on."""
+    clock, results = ServerClock(), []
+    timeline = Timeline(clock)
+    for number, stamp in enumerate(stamps):
+        clock.receive(10 * number, 10 * number)
+        result = timeline.place(stamp)
+        results.append(DOUBTED if result.doubt else result.time if result.dated else UNDATED)
+    assert results == placed
 
 
-def test_a_spectrometer_with_its_own_wrong_clock_is_believed_on_its_second_scan():
-    clocks = SourceClocks()
-    assert [clocks.spectrum(2, time - 3600, time) for time in (5000, 5060)] == [1400, 5060]
+def test_setting_the_whole_server_back_casts_no_doubt():
+    clock = ServerClock()
+    timeline = Timeline(clock)
+    for server_time, arrival in ((5000, 0), (5001, 1), (1402, 2)):
+        clock.receive(server_time, arrival)
+        assert timeline.place(server_time) == (arrival, True, None)
 
 
-def test_a_source_that_was_on_time_and_falls_behind_is_late():
-    clocks = SourceClocks()
-    for follow in (partial(clocks.tag, 1), partial(clocks.spectrum, 2)):
-        assert [follow(*times) for times in ((0, 0), (1, 5000), (2, 5001))] == [0, 1, 2]
+def test_the_servers_declared_time_explains_the_first_change():
+    clock = ServerClock()
+    timeline = Timeline(clock)
+    clock.receive(5000, 0)
+    clock.declare(1399.4)
+    assert not timeline.place(1300).dated
+    assert timeline.place(1400) == (0, True, None)
 
 
-def test_the_servers_declared_time_explains_the_first_spectrum():
-    clocks = SourceClocks()
-    clocks.server_lag = 3600.6
-    assert clocks.spectrum(2, 1400, 5000) == 5000
+async def test_cached_values_stay_old_through_a_blip_and_a_reconnection(model_files, tmp_path):
+    tags = {name: node(name) for name in FOUR_TAGS} | {TAG: {"node": node(TAG), "max_age": 30}}
+    async with Plc(PLANT) as plc, Relay(plc.url) as relay:
+        long_ago = plc.now() - timedelta(hours=2)
+        await plc.put(TAG, None, ua.StatusCodes.BadWaitingForInitialData)
+        async with serving(tmp_path, configuration(model_files, relay, line(tags=tags))) as api:
+            for _ in range(2):
+                await api.shows(status="bad_input")
+                await plc.put(TAG, PLANT[TAG], time=long_ago)
+                await api.shows(status="stale")
+                await plc.put(TAG, None, ua.StatusCodes.BadSensorFailure)
+            await plc.put(TAG, PLANT[TAG], time=long_ago)
+            await relay.cut()
+            await until(lambda: api.metric("link_losses_total"))
+            await api.shows(reason=f"{TAG} has not been updated for more than 30 s")
+            assert 1 not in plc.written("LodStatus")

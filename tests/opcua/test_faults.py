@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from asyncua import ua
 
-from granusense.opcua import session
+from granusense.opcua import link, session
 from tests.support.faults import FAULTS, running_rig, suffer
 from tests.support.plc import RESULTS, Plc, T, node
 from tests.support.recipes import FOUR_TAGS
@@ -94,15 +94,15 @@ async def test_an_overflow_is_counted_and_its_value_used(model_files, tmp_path):
 async def test_a_write_that_times_out_ends_its_session(model_files, tmp_path, monkeypatch):
     async with Plc(PLANT) as plc, serving(tmp_path, configuration(model_files, plc)) as api:
         await until(lambda: plc.holds("LodStatus") == 1)
-        link = api.service.links["plc"]
-        first = link.session
+        plc_link = api.service.links["plc"]
+        first = plc_link.session
 
         async def hang(_):
             raise TimeoutError
 
         monkeypatch.setattr(first, "write", hang)
-        await until(lambda: link.session not in (None, first))
-        assert isinstance(link.session, session.Session)
+        await until(lambda: plc_link.session not in (None, first))
+        assert isinstance(plc_link.session, session.Session)
 
 
 async def test_slow_writes_are_skipped_not_queued(model_files, tmp_path):
@@ -154,3 +154,23 @@ async def test_a_tag_may_opt_into_checks(model_files, tmp_path, option, status, 
         refreshing = asyncio.create_task(refresh())
         await api.shows(status="valid", timeout=3)
         refreshing.cancel()
+
+
+async def test_a_unit_that_changes_while_running(model_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(link, "UNITS_EVERY", 1)
+    async with (
+        Plc(PLANT, units={TAG: "°C"}) as plc,
+        serving(tmp_path, configuration(model_files, plc)) as api,
+    ):
+        await api.shows(status="valid")
+        await plc.put(f"{TAG}.unit", ua.EUInformation(DisplayName=ua.LocalizedText("°F")))
+        assert "is in °F" in (await api.shows(status="bad_input"))["reason"]
+
+
+async def test_an_input_under_another_spelling_is_not_written(model_files, tmp_path):
+    fbg1 = line(write=WRITE | {"value": f"ns=2;s={TAG}"})
+    async with Plc(PLANT) as plc, serving(tmp_path, configuration(model_files, plc, fbg1)) as api:
+        await plc.server.get_node(plc.id(TAG)).set_writable()
+        await api.shows(status="valid")
+        await until(lambda: api.metric("write_failures_total"))
+        assert (plc.holds(TAG), plc.holds("LodStatus")) == (PLANT[TAG], 0)

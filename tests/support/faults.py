@@ -192,6 +192,16 @@ async def spectrum_repeats(rig):
 
 
 @asynccontextmanager
+async def replay(rig):
+    """A gateway sends readings from ten minutes ago."""
+    async with taken_over(rig, TAG):
+        for second in range(3):
+            stamp = rig.plc.now() - timedelta(seconds=600 - second)
+            await rig.plc.put(TAG, rig.plc.values[TAG] + 0.01 * (second + 1), time=stamp)
+        yield "stale"
+
+
+@asynccontextmanager
 async def writes_hang(rig):
     rig.plc.write_delay = 2.5
     yield "stale"  # this server answers in order, so its readings wait too
@@ -206,6 +216,8 @@ FAULTS = {
     "node deleted": node_deleted,
     "bad": holding(TAG, lambda old: old, ua.StatusCodes.BadSensorFailure),
     "uncertain": holding(TAG, lambda old: old, ua.StatusCodes.UncertainLastUsableValue),
+    "forced": holding(TAG, lambda old: old + 0.01, ua.StatusCodes.GoodLocalOverride),
+    "replay": replay,
     "nan": holding(TAG, nan),
     "another type": another_type,
     "spectrum stops": spectrum_stops,
@@ -218,8 +230,10 @@ FAULTS = {
 
 async def suffer(rig, name):
     """One fault, held to the promised times: withheld within 4 s, and back within 3 s."""
+    first = len(rig.streamed)
     async with FAULTS[name](rig) as status:
-        await rig.api.shows(
-            output="dv50", status=status, value=None, timeout=4 + MAX_AGE * ("spectrum" in name)
+        await until(
+            lambda: any(state["status"] == status for state in rig.streamed[first:]),
+            timeout=4 + MAX_AGE * ("spectrum" in name),
         )
-    await rig.api.shows(output="dv50", status="valid", timeout=3)
+    await until(lambda: rig.streamed[-1]["status"] == "valid", timeout=3)

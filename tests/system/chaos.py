@@ -1,4 +1,4 @@
-"""Seeded random link faults against a real process. `make chaos` runs it, in about ten minutes."""
+"""Seeded random link faults against a real process. `make chaos` runs it, in about five minutes."""
 
 import os
 import random

@@ -12,6 +12,7 @@ class Reading(NamedTuple):
     input: str
     time: float
     value: float | str | Spectrum | Problem
+    dated: bool = True  # False: it holds as of `time`, but its age is not known
 
 
 class Delivery(NamedTuple):

@@ -99,16 +99,11 @@ class Predictor:
 
     def _predict(self, time: float, spectrum: Spectrum | Problem | None) -> None:
         self._predicted_at, utc = time, self._to_utc(time)
-        tags = self._buffer.tag_values(self.model.inputs.tags, time)
-        phase = self._buffer.phases.at(time) if self._checks_phase else None
-        if isinstance(phase, Problem):
-            self._predicted = self.model.withhold(phase, utc)
-        elif isinstance(tags, Problem):
-            self._predicted = self.model.withhold(tags, utc)
-        elif isinstance(spectrum, Problem):
-            self._predicted = self.model.withhold(spectrum, utc)
+        sample = self._buffer.sample(self.model.inputs, time, spectrum, self._checks_phase)
+        if isinstance(sample, Problem):
+            self._predicted = self.model.withhold(sample, utc)
         else:
-            self._predicted = self.model.predict(tags, spectrum, phase=phase, time=utc)
+            self._predicted = self.model.predict_rows(sample, time=utc)[0]
 
     def _batch_changed(self) -> bool:
         """One batch's value must never be shown under the next one's name."""

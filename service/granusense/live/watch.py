@@ -13,9 +13,9 @@ class TagWatch:
         self._value: float | None = None
         self._updated = self._changed = -inf
 
-    def judge(self, time: float, value: float, until: float) -> float | Problem:
+    def judge(self, time: float, value: float, dated: bool, until: float) -> float | Problem:
         """A reading, or what stands in for it."""
-        if time >= self._updated:
+        if time >= self._updated and (dated or value != self._value):
             if value != self._value:
                 # Nobody watched it before the first reading, however old that is.
                 self._value, self._changed = value, until if self._value is None else time
@@ -24,7 +24,7 @@ class TagWatch:
         if not low <= value <= high:
             shown = quantity(value, self._section.unit)
             return bad_input(f"{self._name} ({shown}) is outside its valid range, {low:g} to {high:g}")
-        return self.expired(time) or value
+        return self.expired(until) or value
 
     def expired(self, now: float) -> Problem | None:
         if now - self._updated > (self._section.max_age or inf):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from granusense.errors import UserError
-from granusense.model.inputs import SECONDS, MovingAverage, SpectrumInput, Tag
+from granusense.model.inputs import SECONDS, Inputs, MovingAverage, Samples, SpectrumInput, Tag
 from granusense.model.prediction import Problem, bad_input
 from granusense.model.signal import Signal, time_weighted_mean
 from granusense.model.spectrum import Spectrum
@@ -41,6 +41,19 @@ class Buffer:
         if self._batch is None or batch != self._batch.id:
             self._batch = Batch(batch, time, start_seen=isinstance(self.batches.latest, Batch))
         self.batches.record(time, self._batch)
+
+    def sample(
+        self, inputs: Inputs, time: float, spectrum: Spectrum | Problem | None, check_phase: bool
+    ) -> Samples | Problem:
+        """A model's inputs as they were at `time`."""
+        if check_phase:
+            phase = self.phases.at(time)
+            if problem := phase if isinstance(phase, Problem) else inputs.phase_problem(phase):
+                return problem
+        tags = self.tag_values(inputs.tags, time)
+        if isinstance(tags, Problem):
+            return tags
+        return spectrum if isinstance(spectrum, Problem) else inputs.sample(tags, spectrum)
 
     def tag_values(self, tags: Iterable[Tag], time: float) -> dict[str, float] | Problem:
         values = {}

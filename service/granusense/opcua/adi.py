@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from granusense.errors import UserError
 from granusense.live.axis import LENGTH_TOLERANCE
 from granusense.live.events import Reading
 from granusense.model.prediction import Problem, bad_input
+from granusense.model.signal import Signal
 from granusense.model.spectrum import Axis, AxisUnit, Spectrum
 from granusense.opcua.session import Session
 
@@ -30,6 +32,7 @@ SETTLE = 0.15
 # Data and a count that are further apart than this belong to different scans.
 SAME_SCAN = 2.0
 
+_NOT_GOOD = bad_input("the analyser did not mark its scan good")
 _UNITS: dict[str, tuple[AxisUnit, float]] = {
     "nm": ("nm", 1),
     **dict.fromkeys(("µm", "μm", "um"), ("nm", 1000)),
@@ -80,6 +83,7 @@ class _Scan:
     time: float
     spectrum: Spectrum
     counted: float | None = None
+    arrived: float = inf  # when we had both its data and its count
 
     @property
     def settles(self) -> float:
@@ -93,6 +97,7 @@ class AdiStream:
         self._has_configured_axis = has_configured_axis
         self._changes: list[tuple[float, str, Any]] = []
         self._held: dict[str, Any] = {}
+        self._cycles: Signal[object] = Signal(bad_input("the cycle is not known"))
         self._scan: _Scan | None = None
         self._spare_count: float | None = None
         self._points: int | None = None  # under the present axis
@@ -110,16 +115,24 @@ class AdiStream:
             if isinstance(value, Problem):
                 yield Reading(SPECTRUM, time, value)
             self._apply(time, part, value)
-        if self._scan and until > self._scan.settles:
-            yield from self._finish(self._scan)
+            if part == RESULT and value != GOOD and not self._scan and self._sampling(time):
+                yield Reading(SPECTRUM, time, _NOT_GOOD)  # it may belong to the scan that was passed on
+        self._cycles.forget_before(until - 3600)
+        if self._scan and self._scan.counted is not None:
+            self._scan.arrived = min(self._scan.arrived, until)
+            if until > max(self._scan.settles, self._scan.arrived + SETTLE):
+                yield from self._finish(self._scan)
+
+    def _sampling(self, time: float) -> bool:
+        return self._cycles.at(time) in SAMPLING
 
     def _apply(self, time: float, part: str, value: object) -> None:
         if part == DATA:
             count, self._spare_count = self._spare_count, None
-            if isinstance(value, Spectrum) and self._held.get(CYCLE) in SAMPLING:
+            if isinstance(value, Spectrum) and self._sampling(time):
                 self._scan = _Scan(time, value, count if count and time - count < SAME_SCAN else None)
         elif part == COUNTER and isinstance(value, float) and value != self._held.get(COUNTER):
-            if self._held.get(CYCLE) not in SAMPLING:
+            if not self._sampling(time):
                 self._scan = self._scan if self._scan and self._scan.counted else None
             elif self._scan and self._scan.counted is None:
                 self._scan.counted = time
@@ -128,8 +141,9 @@ class AdiStream:
         elif part == AXIS:
             self._points = None
         # A stream may already be idle when it publishes the cycle that it has just finished.
-        if part != CYCLE or value != IDLE:
-            self._held[part] = value
+        elif part == CYCLE and value != IDLE:
+            self._cycles.record(time, value)
+        self._held[part] = value
 
     def _finish(self, scan: _Scan) -> Iterator[Reading]:
         self._scan = None
@@ -139,11 +153,7 @@ class AdiStream:
     def _judge(self, spectrum: Spectrum) -> Spectrum | Problem:
         result, definition, points = self._held.get(RESULT), self._held.get(AXIS), len(spectrum.values)
         if result != GOOD:
-            return (
-                result
-                if isinstance(result, Problem)
-                else bad_input("the analyser did not mark its scan good")
-            )
+            return result if isinstance(result, Problem) else _NOT_GOOD
         if definition is None:
             if self._has_configured_axis:
                 return spectrum

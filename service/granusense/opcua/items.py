@@ -7,13 +7,11 @@ from asyncua import ua
 
 from granusense.config.line import SPECTRUM, spoken
 from granusense.live.events import Reading
-from granusense.model.prediction import Problem
+from granusense.model.prediction import Problem, stale
 from granusense.opcua import adi
-from granusense.opcua.timing import ServerClock, SourceClocks, seconds
-from granusense.opcua.values import to_input
+from granusense.opcua.timing import ServerClock, Timeline, seconds
+from granusense.opcua.values import NO_SUCH_NODE, to_input
 from granusense.runtime.runner import LineRunner
-
-_GONE = (ua.StatusCodes.BadNodeIdUnknown, ua.StatusCodes.BadNodeIdInvalid)
 
 
 class Feed:
@@ -39,42 +37,32 @@ class Item:
     wants_timestamps: bool = False  # even when the value stays the same
     monitored: int | None = None  # the server's id for it
     missing: bool = True
-    reported: bool = False
+    timeline: Timeline | None = None
+    resolved: ua.NodeId | None = None
 
     @property
     def is_spectrum(self) -> bool:
         return self.input == SPECTRUM and self.part in (None, adi.DATA)
 
-    def record(self, time: float, value: object) -> None:
-        if self.part:
+    def record(self, time: float, value: object, dated: bool = True) -> None:
+        if not self.part:
+            self.feed.readings.append(Reading(self.input, time, value, dated))  # type: ignore[arg-type]
+        elif dated or not self.is_spectrum:
             self.feed.stream.take(self.part, time, value)
-        else:
-            self.feed.readings.append(Reading(self.input, time, value))  # type: ignore[arg-type]
 
-    def notify(self, data: ua.DataValue, published: float, clock: ServerClock, sources: SourceClocks) -> None:
-        first, self.reported = not self.reported, True
-        self.missing |= data.StatusCode is not None and data.StatusCode.value in _GONE
+    def notify(self, data: ua.DataValue, clock: ServerClock) -> None:
+        self.missing |= data.StatusCode is not None and data.StatusCode.value in NO_SUCH_NODE
         name = SPECTRUM if self.is_spectrum else self.part or self.input
         value = data if self.part == adi.AXIS else to_input(name, data)
-        stamp = seconds(data.SourceTimestamp)
-        measured: float | Problem | None
         if isinstance(value, Problem):
-            measured = published
-        elif stamp is None:
-            measured = None if first else published
-        elif first:
-            measured = sources.first(id(self), stamp, published)
+            self.record(clock.sent, value)
+            return
+        self.timeline = self.timeline or Timeline(clock)
+        placed = self.timeline.place(seconds(data.SourceTimestamp))
+        if placed.doubt and not self.is_spectrum:  # a spectrum is judged by its own age
+            self.record(clock.sent, stale(f"{spoken(name)} {placed.doubt}"))
         else:
-            measured = (sources.spectrum if self.is_spectrum else sources.tag)(id(self), stamp, published)
-
-        if isinstance(measured, Problem):
-            self.record(
-                clock.steady(published), Problem(measured.status, f"{spoken(name)} {measured.reason}")
-            )
-        elif measured is not None:
-            self.record(clock.steady(measured), value)
-        elif not self.is_spectrum:  # a tag holds whatever its age, but a spectrum of unknown age is worthless
-            self.record(clock.steady(published), value)
+            self.record(placed.time, value, placed.dated)
 
 
 def items_on(server: str, feeds: Iterable[Feed]) -> Iterator[Item]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from itertools import count
 
 import structlog
 
@@ -18,6 +19,7 @@ log = structlog.get_logger()
 
 CHECK_EVERY = 0.1
 RETRY_AFTER = 0.5
+UNITS_EVERY = 5
 
 
 class Link:
@@ -63,7 +65,7 @@ class Link:
             while True:
                 await asyncio.sleep(CHECK_EVERY)
                 subscription.check()
-                self._report_skew(subscription.skew)
+                self._report_skew(subscription.skew())
         except FAULTS as error:
             # Said before the session is closed, which takes time on a frozen server.
             self._metrics.link_losses.labels(self.name).inc()
@@ -92,8 +94,10 @@ class Link:
 
 async def _retry_items(subscription: Subscription) -> None:
     try:
-        while True:
+        for second in count(1):
             await asyncio.sleep(1)
             await subscription.add_missing_items()
+            if second % UNITS_EVERY == 0:
+                await subscription.read_units()
     except Exception as error:
         subscription.fault = plain_words(error)

@@ -52,6 +52,7 @@ class Session:
     def __init__(self, client: Client, expiries: dict[str, datetime] | None = None) -> None:
         self.client = client
         self.expiries = expiries or {}  # of the certificates in use: "own", "server" and "user"
+        self.spellings: dict[ua.NodeId, str] = {}  # how the configuration names each node in use
         self._namespaces: list[str] = []
         self._limit = MOST_PER_REQUEST
 
@@ -135,7 +136,7 @@ class Session:
         while len(results) < len(items):
             chunk = list(items[len(results) : len(results) + self._limit])
             try:
-                answers = await call(chunk)
+                answers = await call(chunk) or []
             except ua.uaerrors.BadTooManyOperations:
                 if len(chunk) == 1:
                     raise

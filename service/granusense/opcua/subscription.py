@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from datetime import datetime
+from math import isfinite
 
 from asyncua import ua
 
@@ -12,7 +13,7 @@ from granusense.model.prediction import bad_input
 from granusense.opcua import adi
 from granusense.opcua.items import Feed, Item, items_on
 from granusense.opcua.session import LinkError, Session, plain_words
-from granusense.opcua.timing import LATE, ServerClock, SourceClocks, seconds
+from granusense.opcua.timing import ServerClock, seconds
 from granusense.runtime import clock
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
@@ -28,11 +29,10 @@ class Subscription:
         self, server: str, session: Session, runners: Iterable[LineRunner], metrics: Metrics
     ) -> None:
         self.fault: str | None = None
-        self.skew = 0.0  # how far the source's clock is ahead of ours
         self._server, self._session, self._metrics = server, session, metrics
         self._feeds = [Feed(runner) for runner in runners]
         self._items = dict(enumerate(items_on(server, self._feeds), start=HEARTBEAT + 1))
-        self._clock, self._sources = ServerClock(), SourceClocks()
+        self._clock = ServerClock()
         self._id = 0
         self._interval = self._keep_alive = 0.0
         self._next_number: int | None = None
@@ -69,11 +69,11 @@ class Subscription:
         missing = {handle: item for handle, item in self._items.items() if item.missing}
         await self._forget([item for item in missing.values() if item.monitored is not None])
         nodes = {handle: node for handle, item in missing.items() if (node := await self._locate(item))}
+        for handle, node in nodes.items():
+            missing[handle].resolved, missing[handle].missing = node, False
+            self._session.spellings.setdefault(node, missing[handle].node)
         # Units come first, so that no value is ever predicted before its unit could be checked.
-        for handle, unit in zip(nodes, await self._session.units(list(nodes.values())), strict=True):
-            item = missing[handle]
-            item.feed.runner.deliver(Unit(item.input, unit))
-            item.missing = item.reported = False
+        await self.read_units(missing.values())
         requests = [
             _request(node, h, self._interval, missing[h].wants_timestamps) for h, node in nodes.items()
         ]
@@ -82,6 +82,21 @@ class Subscription:
                 missing[handle].monitored = result.MonitoredItemId
             else:
                 _report_missing(missing[handle], result.StatusCode.name)
+
+    async def read_units(self, items: Iterable[Item] | None = None) -> None:
+        found = [
+            i for i in (self._items.values() if items is None else items) if i.resolved and not i.missing
+        ]
+        for item, unit in zip(found, await self._session.units([i.resolved for i in found]), strict=True):
+            item.feed.runner.deliver(Unit(item.input, unit))
+
+    def skew(self) -> float:
+        """The largest lead over ours of any of the source's clocks."""
+        if not isfinite(self._clock.sent):
+            return 0.0
+        lead = self._clock.published - clock.to_utc(self._clock.sent).timestamp()
+        errors = {item.timeline.error for item in self._items.values() if item.timeline}
+        return max((lead - error for error in {0.0, self._clock.declared_lag, *errors}), key=abs)
 
     @property
     def _patience(self) -> float:
@@ -136,26 +151,24 @@ class Subscription:
                 changes += notification.MonitoredItems or ()
                 self._last_change = self._last_message
         self._check_sequence(message)
-        published = seconds(message.PublishTime) or time.time()
-        sent = self._clock.sent(published, self._last_message)
-
+        server = self._clock
+        server.receive(seconds(message.PublishTime) or time.time(), self._last_message)
         for change in changes:
             declared = change.ClientHandle == HEARTBEAT and change.Value.Value and change.Value.Value.Value
             if isinstance(declared, datetime):
-                lag = published - (seconds(declared) or published)
-                # Servers refresh it about once a second, so a small lag means nothing.
-                self._sources.server_lag = lag if abs(lag) > LATE else 0.0
+                server.declare(seconds(declared) or server.published)
         # Tags first: they show whether the device's clock is wrong before a spectrum is judged by it.
         values = [(self._items[c.ClientHandle], c.Value) for c in changes if c.ClientHandle != HEARTBEAT]
         for item, data in sorted(values, key=lambda pair: pair[0].is_spectrum):
-            item.notify(data, published, self._clock, self._sources)
+            item.notify(data, server)
             if data.StatusCode is not None and data.StatusCode.value & OVERFLOW_BITS == OVERFLOW_BITS:
                 self._metrics.overflows.labels(self._server).inc()
-        self.skew = self._sources.skew(published - clock.to_utc(sent).timestamp())
         # Until the rest has come, a spectrum could be paired with tags that have already changed.
         if self._started and not result.MoreNotifications:
             for feed in self._feeds:
-                feed.runner.deliver(Delivery(self._server, sent, feed.drain(sent), self._patience))
+                feed.runner.deliver(
+                    Delivery(self._server, server.sent, feed.drain(server.sent), self._patience)
+                )
 
     def _check_sequence(self, message: ua.NotificationMessage) -> None:
         """A lost message may have held a steady tag's only change. A new session reads everything again."""

@@ -1,15 +1,16 @@
 """From a server's timestamps to our steady clock, however wrong the server's clocks are."""
 
-from dataclasses import dataclass
+from collections import deque
 from datetime import datetime
 from math import inf
-
-from granusense.model.prediction import Problem, stale
+from typing import NamedTuple
 
 # The mapping holds still within this, so that equal timestamps stay equal across messages.
 JITTER = 0.05
 # A reading may seem this far in the future, or be this long on its way, on a clock that is right.
 EARLY, LATE = 0.5, 5.0
+# An item that was on time, and is now this late, is replaying the past.
+BACKLOG = 30.0
 # A wrong time zone is off by at least half an hour. A smaller lag is taken as a real delay.
 WRONG_CLOCK = 29 * 60.0
 
@@ -23,92 +24,85 @@ class ServerClock:
     """One request is out at a time, so each message was sent between the last arrival and its own."""
 
     def __init__(self) -> None:
+        self.published = self.sent = -inf  # the latest message, on the server's clock and on ours
+        self.declared_lag = 0.0  # of the time that the server gives as its own, where that is large
         self._offset = inf
         self._last_arrival = -inf
+        self._errors: deque[float] = deque(maxlen=8)
 
-    def sent(self, published: float, arrival: float) -> float:
+    def receive(self, published: float, arrival: float) -> None:
         if not self._last_arrival - JITTER <= published + self._offset <= arrival + JITTER:
             self._offset = arrival - published
-        self._last_arrival = arrival
-        return published + self._offset
+        self.published, self.sent, self._last_arrival = published, published + self._offset, arrival
+
+    def declare(self, server_time: float) -> None:
+        # Servers refresh it about once a second, so a small lag means nothing.
+        lag = self.published - server_time
+        self.declared_lag = lag if abs(lag) > LATE else 0.0
 
     def steady(self, server_time: float) -> float:
         return server_time + self._offset
 
+    def error_behind(self, lag: float, witnessed: bool) -> float:
+        """How much of a change's lag is its device's clock. Without evidence, none is.
 
-@dataclass
-class _Source:
-    behind: float = 0.0  # its clock, against the server's
-    newest: float = -inf  # on the server's clock
-    settled: bool = False  # a change has shown what its clock is
-    suspect: float | None = None  # the lag of its last reading, if that was not believed
+        A gateway passes on stamps from devices with clocks of their own. Items that show the same error
+        share one correction, which keeps their order exact.
+        """
+        for error in (0.0, *self._errors):
+            if -EARLY <= lag - error <= LATE:
+                return error
+        if lag < 0 or witnessed or abs(lag - self.declared_lag) <= LATE:
+            self._errors.appendleft(lag)
+            return lag
+        return 0.0
 
 
-class SourceClocks:
-    """A gateway passes on timestamps from devices with clocks of their own.
+class Placed(NamedTuple):
+    time: float
+    dated: bool = True  # False: it holds as of `time`, but may have been measured at any time before
+    doubt: str | None = None  # why it may not be the present value
 
-    A timestamp in the future is always a wrong clock. One in the past may be a real delay, so it is corrected
-    only when it is huge and did not grow. Items with the same lag share a correction, to keep their order.
-    """
 
-    def __init__(self) -> None:
-        self.server_lag = 0.0  # of the time that the server itself declares
-        self._sources: dict[int, _Source] = {}
+class Timeline:
+    """Places the good readings of one item on our clock."""
 
-    def skew(self, publishing_clock: float) -> float:
-        """The largest lead of any clock over ours, given that of the clock which stamps the messages."""
-        lags = {0.0, self.server_lag, *(source.behind for source in self._sources.values())}
-        return max((publishing_clock - lag for lag in lags), key=abs)
+    def __init__(self, clock: ServerClock) -> None:
+        self.error = 0.0
+        self._clock = clock
+        self._previous: tuple[float, float] | None = None  # the last stamp and its lag
+        self._newest_stamp, self._newest = -inf, Placed(-inf)
+        self._seen = self._was_on_time = False
 
-    def first(self, item: int, stamp: float, published: float) -> float | None:
-        """When the value found on subscribing was set, or None where that cannot be known."""
-        if stamp > published + EARLY or abs(self.server_lag) > LATE:
-            self._sources[item] = _Source()
-            return None
-        self._sources[item] = _Source(newest=stamp)
-        return stamp
+    def place(self, stamp: float | None) -> Placed:
+        clock, first, self._seen = self._clock, not self._seen, True
+        if stamp is None:
+            return Placed(clock.sent, dated=not first)
+        if stamp == self._newest_stamp:  # sent again, not measured again
+            return self._newest if clock.sent - self._newest.time <= LATE else Placed(clock.sent, dated=False)
+        lag = clock.published - stamp
+        if first:  # the value found on subscribing may be of any age, so it shows nothing about clocks
+            datable = lag >= -EARLY and not clock.declared_lag
+            placed = Placed(clock.steady(stamp) if datable else clock.sent, datable)
+        else:
+            self.error = clock.error_behind(lag, self._witnesses_a_slow_clock(stamp, lag))
+            self._was_on_time |= abs(lag) <= LATE
+            placed = Placed(clock.steady(stamp + self.error))
+        self._previous = stamp, lag
+        backwards = min(self._newest_stamp - stamp, self._newest.time - placed.time)
+        if backwards > JITTER:
+            return placed._replace(doubt=f"is stamped {backwards:.1f} s before its last reading")
+        if self._was_on_time and lag - self.error > BACKLOG:
+            placed = placed._replace(doubt=f"arrives {lag - self.error:.0f} s late")
+        self._newest_stamp, self._newest = stamp, placed
+        return placed
 
-    def tag(self, item: int, stamp: float, published: float) -> float | Problem:
-        """When a tag changed, on the server's clock."""
-        source, lag = self._sources.setdefault(item, _Source()), published - stamp
-        backwards = source.newest - (stamp + source.behind)
-        wrong = lag - source.behind > WRONG_CLOCK
-        if lag - source.behind < -EARLY or (wrong and (self._seen(lag) or not source.settled)):
-            self._correct(source, lag)
-        elif backwards > JITTER:
-            # Alone, it is either an old reading or a clock that was set back. The next one will tell.
-            if source.suspect is None:
-                source.suspect = lag
-                return stale(f"is stamped {backwards:.3g} s before its last reading")
-            if wrong:
-                self._correct(source, lag)
-        return self._accept(source, stamp)
-
-    def spectrum(self, item: int, stamp: float, published: float) -> float:
-        """When a spectrum was measured, on the server's clock."""
-        source, lag = self._sources.setdefault(item, _Source()), published - stamp
-        if lag - source.behind < -EARLY:
-            self._correct(source, lag)
-        elif lag - source.behind > WRONG_CLOCK:
-            # A backlog comes faster than it was measured, so its lag does not repeat.
-            repeated = not source.settled and source.suspect is not None and abs(lag - source.suspect) < 1
-            if not (repeated or self._seen(lag)):
-                source.suspect = lag
-                return stamp + source.behind
-            self._correct(source, lag)
-        return self._accept(source, stamp)
-
-    def _shared(self, lag: float) -> float | None:
-        known = (0.0, *(source.behind for source in self._sources.values()))
-        return next((behind for behind in known if -EARLY <= lag - behind <= LATE), None)
-
-    def _seen(self, lag: float) -> bool:
-        return self._shared(lag) is not None or abs(lag - self.server_lag) <= LATE
-
-    def _correct(self, source: _Source, lag: float) -> None:
-        shared = self._shared(lag)
-        source.behind = lag if shared is None else shared
-
-    def _accept(self, source: _Source, stamp: float) -> float:
-        source.newest, source.settled, source.suspect = stamp + source.behind, True, None
-        return source.newest
+    def _witnesses_a_slow_clock(self, stamp: float, lag: float) -> bool:
+        """Stamps that keep pace with their messages, at a huge distance. A backlog comes faster than that,
+        and follows on from readings that were on time.
+        """
+        if self._previous is None or lag < WRONG_CLOCK:
+            return False
+        advance, drift = stamp - self._previous[0], abs(lag - self._previous[1])
+        in_step = drift < min(1.0, advance / 2)
+        return in_step and (not self._was_on_time or stamp < self._newest_stamp)

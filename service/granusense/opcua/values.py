@@ -12,7 +12,7 @@ from granusense.model.spectrum import Spectrum
 
 T = ua.VariantType
 
-_INTEGERS: dict[ua.VariantType, "np.iinfo[Any]"] = {
+INTEGERS: dict[ua.VariantType, "np.iinfo[Any]"] = {
     T.SByte: np.iinfo(np.int8),
     T.Byte: np.iinfo(np.uint8),
     T.Int16: np.iinfo(np.int16),
@@ -22,7 +22,10 @@ _INTEGERS: dict[ua.VariantType, "np.iinfo[Any]"] = {
     T.Int64: np.iinfo(np.int64),
     T.UInt64: np.iinfo(np.uint64),
 }
-NUMBERS = {T.Float, T.Double, *_INTEGERS}
+NUMBERS = {T.Float, T.Double, *INTEGERS}
+NO_SUCH_NODE = (ua.StatusCodes.BadNodeIdUnknown, ua.StatusCodes.BadNodeIdInvalid)
+# These count as Good, but someone or something has replaced the measurement.
+NOT_MEASURED = ("GoodLocalOverride", "GoodClamped")
 LONGEST_TEXT = 200
 
 
@@ -31,6 +34,8 @@ def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
     if data.StatusCode is not None and not data.StatusCode.is_good():
         quality = "uncertain" if data.StatusCode.is_uncertain() else "bad"
         return bad_input(f"{spoken(name)} has {quality} quality ({data.StatusCode.name})")
+    if data.StatusCode is not None and data.StatusCode.name in NOT_MEASURED and name not in (BATCH, PHASE):
+        return bad_input(f"{spoken(name)} is not a measurement ({data.StatusCode.name})")
     variant = data.Value or ua.Variant()
     value, is_array = variant.Value, isinstance(variant.Value, list)
     if name in (BATCH, PHASE):
@@ -56,7 +61,7 @@ def number_as(kind: ua.VariantType, number: float) -> ua.Variant:
     """Raises ValueError where the node cannot hold the number."""
     if kind is T.Double or (kind is T.Float and abs(number) <= HUGE):
         return ua.Variant(float(number), kind)
-    if kind in _INTEGERS and _INTEGERS[kind].min <= round(number) <= _INTEGERS[kind].max:
+    if kind in INTEGERS and INTEGERS[kind].min <= round(number) <= INTEGERS[kind].max:
         return ua.Variant(round(number), kind)
     raise ValueError(f"a node of type {kind.name} cannot hold {number:.6g}")
 
@@ -71,4 +76,4 @@ def heartbeat_as(kind: ua.VariantType, count: int) -> ua.Variant:
     if kind is T.Boolean:
         return ua.Variant(count % 2 == 1, kind)
     # Past 2²⁴ a Float can no longer count in ones.
-    return number_as(kind, count % (_INTEGERS[kind].max + 1 if kind in _INTEGERS else 1 << 24))
+    return number_as(kind, count % (INTEGERS[kind].max + 1 if kind in INTEGERS else 1 << 24))

@@ -12,7 +12,7 @@ from granusense.live.events import Output
 from granusense.model.inputs import HUGE
 from granusense.model.prediction import Status
 from granusense.opcua.link import Link
-from granusense.opcua.session import FAULTS, Session, plain_words
+from granusense.opcua.session import Session, plain_words
 from granusense.opcua.values import heartbeat_as, number_as, status_as
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
@@ -73,7 +73,7 @@ class WriteBack:
             if beat:
                 await self._write(session, heartbeat=partial(heartbeat_as, count=self._beats + 1))
                 self._beats += 1
-        except (WriteRefusedError, *FAULTS) as error:
+        except Exception as error:  # whatever one server does, it must not stop the others' lines
             trouble, self._written = plain_words(error), None
             self._resolved.clear()
             self._failures.inc()
@@ -117,7 +117,10 @@ class WriteBack:
     async def _resolve(self, session: Session, role: str) -> tuple[ua.NodeId, ua.VariantType]:
         if (session, role) not in self._resolved:
             self._resolved = {key: known for key, known in self._resolved.items() if key[0] is session}
-            self._resolved[session, role] = await session.writable(self._nodes[role])
+            node, kind = await session.writable(self._nodes[role])
+            if (other := session.spellings.setdefault(node, self._nodes[role])) != self._nodes[role]:
+                raise ValueError(f"it is the same node as {other}")
+            self._resolved[session, role] = node, kind
         return self._resolved[session, role]
 
 

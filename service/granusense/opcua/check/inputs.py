@@ -53,8 +53,7 @@ async def _check_tag(
     value = to_input(name, found.data)
     if tag.watched and isinstance(value, float):
         watch, age = TagWatch(name, tag), await age_of(session, found.data) or 0
-        judged = watch.judge(-age, value, until=0)
-        value = watch.expired(0) or judged
+        value = watch.judge(-age, value, dated=True, until=0)
     problems = [value.reason] if isinstance(value, Problem) else []
     if units_conflict(tag.unit, found.unit):
         problems.append(f"the server gives it in {found.unit}, but the configuration says {tag.unit}")

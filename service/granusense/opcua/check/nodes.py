@@ -10,8 +10,8 @@ from granusense.opcua.access import held
 from granusense.opcua.check.report import Report
 from granusense.opcua.session import Session
 from granusense.opcua.timing import LATE, seconds
+from granusense.opcua.values import NO_SUCH_NODE
 
-UNKNOWN = (ua.StatusCodes.BadNodeIdUnknown, ua.StatusCodes.BadNodeIdInvalid)
 FIND_IT = "find its id with `granusense browse`"
 
 
@@ -38,7 +38,7 @@ async def look_up(session: Session, ids: Mapping[str, str], report: Report) -> d
     units = await session.units(list(nodes.values()))
     found = {}
     for (place, node), data, unit in zip(nodes.items(), readings, units, strict=True):
-        if data.StatusCode.value in UNKNOWN:
+        if data.StatusCode.value in NO_SUCH_NODE:
             report.problem(place, f"the server has no node {ids[place]}; {FIND_IT}")
             continue
         found[place] = Found(node, data, unit)

@@ -12,11 +12,10 @@ from granusense.opcua.access import are_arrays, held, may_write
 from granusense.opcua.check.nodes import Found, look_up
 from granusense.opcua.check.report import Report
 from granusense.opcua.session import Session, plain_words
-from granusense.opcua.values import NUMBERS, heartbeat_as, number_as, status_as
+from granusense.opcua.values import INTEGERS, heartbeat_as, number_as, status_as
 
 IN_THE_TARGETS_UNIT = ("value", "lower", "upper")
 WHOLE_NUMBERS = ("status", "heartbeat", "model")
-INTEGERS = NUMBERS - {ua.VariantType.Float, ua.VariantType.Double}
 
 
 async def check_writes(

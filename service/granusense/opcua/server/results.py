@@ -13,6 +13,7 @@ from granusense.config.opcua import OpcuaSection
 from granusense.errors import UserError
 from granusense.live.events import LineState
 from granusense.opcua.pki import own_identity
+from granusense.opcua.security import warn_of_expiry
 from granusense.opcua.server.access import Clients, Users
 from granusense.opcua.server.nodes import LINE_FIELDS, NAMESPACE, Nodes
 from granusense.opcua.server.stack import ReadOnlyServer
@@ -50,6 +51,9 @@ class ResultServer:
                 await nodes.show(runner.state)
             await self._server.listen(self._socket.dup())
             log.info("serving OPC UA", url=self.url, secured=self._identity is not None)
+            if self._identity:
+                reminder = asyncio.create_task(warn_of_expiry(self.url, {"own": self._identity.expires}))
+                listeners.callback(reminder.cancel)
             try:
                 while True:
                     await nodes.show(await states.get())
