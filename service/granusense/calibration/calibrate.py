@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from granusense.calibration.dataset import Data, Dataset, load_data
+from granusense.calibration.dataset import Dataset
 from granusense.calibration.folds import scheme_for, tuning_folds
 from granusense.calibration.gating import gates_and_targets
+from granusense.calibration.loading import Data, load_data, refuse_unlearnable
 from granusense.calibration.recipe import Recipe
 from granusense.calibration.search import best_setting, important, vip_scores
 from granusense.calibration.setting import Setting
@@ -32,6 +33,7 @@ class Calibration:
 def calibrate(recipe_file: Path) -> Calibration:
     recipe = read_settings(recipe_file, Recipe)
     data = load_data(recipe)
+    refuse_unlearnable(recipe, data)
     try:
         return _calibrate(recipe, data)
     except UserError as error:
@@ -50,10 +52,7 @@ def _calibrate(recipe: Recipe, data: Data) -> Calibration:
 
     setting = best_setting(recipe, rows, folds)
     gates, targets = gates_and_targets(recipe, setting, rows)
-    # The file's name alone: a folder would tie the model's id to one machine.
-    stored_recipe = recipe.model_dump(mode="json", exclude_unset=True)
-    stored_recipe["data"]["file"] = recipe.data.file.name
-    provenance = Provenance(stored_recipe, rows.sha256(), data.simulated)
+    provenance = Provenance(recipe.stored(), rows.sha256(), data.simulated)
     model = Model(
         recipe.name, targets, rows.inputs, setting.treatment.features, setting.fit(rows), gates, provenance
     )
@@ -69,7 +68,12 @@ def _calibrate(recipe: Recipe, data: Data) -> Calibration:
         "vip": vip,
         **_describe(setting),
         "scheme": scheme_for(rows, recipe.validation),
-        "rows": {"calibration": len(rows), "test": len(test), "left_out": data.left_out},
+        "rows": {
+            "calibration": len(rows),
+            "test": len(test),
+            "left_out": {why: len(lost) for why, lost in data.left_out.items()},
+        },
+        "account": data.account(),
         "batches": None if rows.batches is None else len(set(rows.batches)),
         "targets": {
             target.name: {"unit": target.unit, "rmsecv": rmsecv[index], **_test_figures(model, test, index)}

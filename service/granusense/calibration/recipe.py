@@ -2,16 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from granusense.chemometrics.preprocess import SNV, SavitzkyGolay, Step
-from granusense.files.settings import Name, RelativePath, Section, shorthand, suggestion
+from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions
+from granusense.files.settings import Name, RelativePath, RelativePaths, Section, Texts, shorthand, suggestion
 from granusense.model.inputs import MovingAverage, Runtime, Tag
-from granusense.model.spectrum import AxisUnit
-
-
-def _as_texts(given: Any) -> Any:
-    return [str(value) for value in (given if isinstance(given, list) else [given])]
 
 
 class TargetSection(Section):
@@ -20,12 +16,12 @@ class TargetSection(Section):
     max: float | None = None
 
 
-class DataSection(Section):
+class DataSection(FileOptions):
     file: RelativePath
     batch: str | None = None
     phase: str | None = None
     time: str | None = None
-    test: dict[str, Annotated[list[str], BeforeValidator(_as_texts)]] = {}
+    test: dict[str, Texts] = {}
     whole_batches: bool = False
     incomplete: Literal["refuse", "drop"] = "refuse"
     simulated: bool = False
@@ -43,7 +39,8 @@ class DerivedSection(Section):
         return self
 
 
-class TagsSection(Section):
+class TagsSection(HistorianOptions):
+    file: RelativePaths = []
     columns: list[str] = []
     derived: dict[str, DerivedSection] = {}
     units: dict[str, str] = {}
@@ -54,9 +51,15 @@ class TagsSection(Section):
         if repeated := [name for name in self.columns if self.columns.count(name) > 1]:
             raise ValueError(f'"{repeated[0]}" is in columns twice; remove one')
         known = [*self.columns, *self.derived, *(d.mean for d in self.derived.values() if d.mean)]
-        for name in self.units:
+        if not self.file and (stray := self.model_fields_set & set(HistorianOptions.model_fields)):
+            raise ValueError(
+                f"{min(stray)} describes a historian export; add its `file`, or move the key to [data]"
+            )
+        for name in [*self.units, *self.names]:
             if name not in known:
-                raise ValueError(f'units names "{name}", which is not an input; {suggestion(name, known)}')
+                raise ValueError(
+                    f'"{name}" is given a unit or a name, but is not an input; {suggestion(name, known)}'
+                )
         return self
 
     def tags(self) -> tuple[Tag, ...]:
@@ -100,13 +103,30 @@ class StepSection(Section):
         return SavitzkyGolay(**self.savgol.model_dump()) if self.savgol else SNV()
 
 
-class SpectrumSection(Section):
-    unit: AxisUnit
+class SpectrumSection(SpectraOptions):
+    file: RelativePaths = []
+    max_age: float | None = Field(None, gt=0)
     range: list[float] | None = Field(None, min_length=2, max_length=2)
     preprocess: list[Annotated[StepSection, shorthand("plain")]] | None = None
     scale: bool | None = None
     select: Literal["vip"] | None = None
     average: int = Field(1, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _joinable(self) -> Self:
+        if not self.file and (
+            stray := self.model_fields_set & {*FileOptions.model_fields, "time", "match", "max_age"}
+        ):
+            raise ValueError(
+                f"{min(stray)} describes files of spectra; add their `file`, or move the key to [data]"
+            )
+        if self.file and not self.match and not self.max_age:
+            raise ValueError("say how old a spectrum may be when a sample is drawn, in seconds: max_age = 60")
+        if self.match and self.average > 1:
+            raise ValueError(
+                "spectra that are matched by name have no order to average in; remove one of the two"
+            )
+        return self
 
 
 class ModelSection(Section):
@@ -137,6 +157,15 @@ class Recipe(Section):
     model: ModelSection = ModelSection()
     validation: ValidationSection = ValidationSection()
 
+    def stored(self) -> dict[str, Any]:
+        """For the model file, with bare file names: a folder would tie the model's id to one machine."""
+        stored = self.model_dump(mode="json", exclude_unset=True)
+        stored["data"]["file"] = self.data.file.name
+        for name, section in (("tags", self.tags), ("spectrum", self.spectrum)):
+            if section and section.file:
+                stored[name]["file"] = [path.name for path in section.file]
+        return stored
+
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         tags = self.tags.tags()
@@ -149,6 +178,15 @@ class Recipe(Section):
                 )
         if self.spectrum and self.spectrum.average > 1 and not self.data.time:
             raise ValueError("spectrum.average needs to know the order of the spectra; set data.time")
+        by_time = self.spectrum and self.spectrum.file and not self.spectrum.match
+        if (by_time or self.tags.file) and not self.data.time:
+            raise ValueError("joining needs the column that says when each sample was drawn; set data.time")
+        if self.tags.file and self.spectrum and self.spectrum.average > 1 and not by_time:
+            raise ValueError(
+                "spectrum.average needs every spectrum, not only the samples'; set spectrum.file"
+            )
+        if self.tags.file and not self.tags.batch and any(tag.source is None for tag in tags):
+            raise ValueError("a runtime needs the historian's batch tag; set tags.batch")
         if self.validation.scheme == "batch" and not self.data.batch:
             raise ValueError('validation.scheme = "batch" needs the batch column; set data.batch')
         return self

@@ -12,8 +12,8 @@ def calibrate(
 ) -> None:
     """Build a model and its report from a recipe."""
     figures = calibrate_into(recipe, out)
-    for reason, count in figures["rows"]["left_out"].items():
-        typer.echo(f"{count} rows left out: {reason}", err=True)
+    for line in figures["account"]:
+        typer.echo(line, err=True)
     typer.echo(json.dumps(figures, indent=2) if as_json else _summary(figures))
 
 

@@ -3,30 +3,68 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from typer import Option
+
+from granusense.errors import UserError
+
+FILES = "About the files"
 
 
 def predict(
     model: Annotated[Path, typer.Argument(help="A .gsm model file.")],
-    files: Annotated[list[Path], typer.Argument(help="Tables with the model's inputs.")],
-    unit: Annotated[
-        Literal["nm", "cm-1"] | None, typer.Option(help="The unit of the spectral axis, if not the model's.")
-    ] = None,
+    files: Annotated[list[Path], typer.Argument(help="Tables or instrument files; also folders and globs.")],
     whole_batches: Annotated[
-        bool, typer.Option("--whole-batches", help="Count runtime from the first row of each batch.")
+        bool, Option("--whole-batches", help="Count runtime from the first row of each batch.")
     ] = False,
+    unit: Annotated[
+        Literal["nm", "cm-1"] | None, Option(help="Of an axis that names none.", rich_help_panel=FILES)
+    ] = None,
+    signal: Annotated[
+        Literal["absorbance", "transmittance", "reflectance"] | None,
+        Option(help="Of spectra that do not say.", rich_help_panel=FILES),
+    ] = None,
+    sheet: Annotated[str | None, Option(help="Of a workbook.", rich_help_panel=FILES)] = None,
+    encoding: Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=FILES)] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=FILES)
+    ] = None,
+    dates: Annotated[Literal["day-first", "month-first"] | None, Option(rich_help_panel=FILES)] = None,
+    time_zone: Annotated[str | None, Option(help="Such as Europe/Berlin.", rich_help_panel=FILES)] = None,
+    repeated_hour: Annotated[
+        Literal["first", "second", "in-order"] | None,
+        Option(help="When clocks go back.", rich_help_panel=FILES),
+    ] = None,
 ) -> None:
     """Predict every row of the files, as CSV on standard output."""
+    from pydantic import ValidationError
+
     from granusense import load_model
+    from granusense.files.options import SpectraOptions
     from granusense.files.output import write_csv
-    from granusense.files.predictions import layout_for, prediction_rows
-    from granusense.files.table import read_table
+    from granusense.files.paths import expand
+    from granusense.files.predictions import prediction_rows, read_rows
+    from granusense.files.settings import describe
+    from granusense.files.spectra import is_data_file
 
     loaded = load_model(model)
+    wanted = loaded.inputs.spectrum
+    try:
+        options = SpectraOptions(
+            unit=unit or (wanted.recorded.unit if wanted else "nm"),
+            signal=signal,
+            sheet=sheet,
+            encoding=encoding,
+            decimal=decimal,
+            dates=dates,
+            time_zone=time_zone,
+            repeated_hour=repeated_hour,
+        )
+    except ValidationError as error:
+        raise UserError(describe(error)) from error
+    parts = read_rows(loaded, expand(files, is_data_file), options, whole_batches)
     if loaded.provenance.simulated:
         typer.echo(f"{loaded.name} was calibrated on simulated data", err=True)
-    tables = [read_table(file) for file in files]
-    rows = prediction_rows(loaded, tables, unit, whole_batches)
-    if loaded.inputs.phases and not all(layout_for(loaded, table).phase for table in tables):
+    if loaded.inputs.phases and not all(part.has_phase for part in parts):
         phases = " or ".join(loaded.inputs.phases)
-        typer.echo(f"there is no phase column, so every row is taken to be from {phases}", err=True)
-    write_csv(sys.stdout, rows)
+        typer.echo(f"the files give no phase, so every row is taken to be from {phases}", err=True)
+    write_csv(sys.stdout, prediction_rows(loaded, parts))

@@ -3,9 +3,10 @@
 from typing import Annotated, Literal
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
-from granusense.files.settings import Section, suggestion
+from granusense.files.settings import Section, Texts, suggestion
+from granusense.model.spectrum import AxisUnit, SignalType
 
 
 def _time_zone(name: str) -> str:
@@ -25,3 +26,20 @@ class FileOptions(Section):
     time_zone: TimeZone | None = None  # of times that name none
     repeated_hour: Literal["first", "second", "in-order"] | None = None  # when clocks go back
     clock_offset: float = 0.0  # seconds by which the file's clock is ahead
+
+
+class HistorianOptions(FileOptions):
+    time: str | None = None  # the column, where its header is not a usual one
+    names: dict[str, str] = {}  # the historian's name for each of ours that differs
+    batch: str | None = None  # the historian's tags for them
+    phase: str | None = None
+    phase_names: dict[str, str] = {}
+    good_quality: Texts | None = None
+    max_gap: float | None = Field(None, gt=0)  # seconds of silence on every tag that mean an outage
+
+
+class SpectraOptions(FileOptions):
+    unit: AxisUnit  # of files that do not say, as is the signal
+    signal: SignalType | None = None
+    time: str | None = None  # the columns of a table of spectra
+    match: str | None = None

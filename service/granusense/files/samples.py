@@ -6,11 +6,12 @@ import numpy as np
 
 from granusense.chemometrics.arrays import Array, Index
 from granusense.errors import UserError
+from granusense.files.spectra import table_spectra
 from granusense.files.table import Table
 from granusense.model.buffer import Buffer
 from granusense.model.inputs import HUGE, Inputs, MovingAverage, Samples, SpectrumInput
 from granusense.model.prediction import Problem, bad_input
-from granusense.model.spectrum import Axis, AxisUnit, Spectrum
+from granusense.model.spectrum import AxisUnit
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,15 @@ class TableSamples:
     warming_up: set[int]  # those among them that only lack a full window
 
 
-def table_spectra(table: Table, unit: AxisUnit) -> Spectrum:
-    points, values = table.spectra
-    try:
-        return Spectrum(values, Axis(points, unit))
-    except UserError as error:
-        raise UserError(f"{table.path}: in the spectral columns' headers, {error}") from error
-
-
-def read_samples(table: Table, inputs: Inputs, layout: Layout, unit: AxisUnit | None = None) -> TableSamples:
+def read_samples(
+    table: Table, inputs: Inputs, layout: Layout, unit: AxisUnit | None = None, signal: str | None = None
+) -> TableSamples:
     """A derived tag that has its own column is taken from there; otherwise it is computed as it is live."""
     tags = np.full((len(table), len(inputs.tags)), np.nan)
     spectra = np.empty((len(table), 0))
     problems: dict[int, Problem] = {}
     if inputs.spectrum:
-        spectrum = table_spectra(table, unit or inputs.spectrum.axis.unit)
+        spectrum = table_spectra(table, unit or inputs.spectrum.recorded.unit, signal)
         try:
             spectra = inputs.spectrum.align(spectrum)
         except UserError as error:
@@ -75,7 +70,9 @@ def _play(
             raise UserError(f"{table.path}: the model averages consecutive spectra; add their time column")
         name = inputs.tags[derived[0]].name
         raise UserError(f'{table.path}: add a column "{name}", or time and batch columns to compute it from')
-    times = table.times(layout.time)
+    times = table.times(layout.time).seconds
+    if np.isnan(times).any():
+        raise UserError(f"{table.place(int(np.isnan(times).argmax()))}: {layout.time} is empty; fill it in")
     batches = table.text(layout.batch) if layout.batch else np.full(len(table), "")
     windows = [w for index in derived if isinstance(w := inputs.tags[index].derived, MovingAverage)]
     sources = {window.of: table.numbers(window.of) for window in windows}

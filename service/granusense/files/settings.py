@@ -48,6 +48,10 @@ def shorthand(key: str) -> BeforeValidator:
     return BeforeValidator(expand)
 
 
+def _as_list(given: Any) -> list[Any]:
+    return given if isinstance(given, list) else [given]
+
+
 def _safe_name(name: str) -> str:
     if not (name[:1].isalnum() and len(name) <= 100 and all(c.isalnum() or c in "._-" for c in name)):
         raise ValueError(
@@ -63,6 +67,8 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
 
 Name = Annotated[str, AfterValidator(_safe_name)]
 RelativePath = Annotated[Path, Strict(False), AfterValidator(_beside_the_file)]
+RelativePaths = Annotated[list[RelativePath], BeforeValidator(_as_list)]
+Texts = Annotated[list[str], BeforeValidator(lambda given: [str(value) for value in _as_list(given)])]
 S = TypeVar("S", bound=Section)
 
 

@@ -1,0 +1,184 @@
+"""Lab results joined with tags and spectra from other files, by batch and draw time."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from math import inf, isnan
+from pathlib import PureWindowsPath
+
+import numpy as np
+
+from granusense.calibration.recipe import Recipe, SpectrumSection
+from granusense.chemometrics.arrays import Array
+from granusense.errors import UserError
+from granusense.files.history import play_history
+from granusense.files.pairing import play_spectra, stack
+from granusense.files.paths import expand
+from granusense.files.progress import track
+from granusense.files.samples import Layout, read_samples
+from granusense.files.spectra import Measured, is_data_file, read_spectra, table_spectra
+from granusense.files.table import Table, read_table
+from granusense.model.buffer import Batch, Buffer
+from granusense.model.inputs import Inputs, Samples, SpectrumInput
+from granusense.model.prediction import Problem, bad_input, stale
+from granusense.model.spectrum import Axis, Spectrum
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A sample for each row of the recipe's table."""
+
+    inputs: Inputs
+    samples: Samples
+    problems: dict[int, Problem]
+    unmatched: set[int]  # those problems that are not a hole in the table's own cells
+    phases: list[str] | None
+    notes: list[str] = field(default_factory=list)
+
+
+def join(recipe: Recipe, table: Table) -> Joined:
+    data, section = recipe.data, recipe.spectrum
+    if recipe.tags.file or (section and section.file):
+        return _Join(recipe, table).result()
+    spectrum = (
+        _spectrum_input([table_spectra(table, section.unit, section.signal)], section) if section else None
+    )
+    inputs = Inputs(recipe.tags.tags(), spectrum, tuple(recipe.model.phases or ()))
+    for tag in inputs.tags:
+        if tag.source is None and tag.name not in table and not data.whole_batches:
+            raise UserError(
+                f"{table.path}: {tag.name} counts from the start of the batch; if that is each batch's first "
+                "row, set data.whole_batches = true, and otherwise add it as a column"
+            )
+    read = read_samples(table, inputs, Layout(data.batch, data.phase, data.time, data.whole_batches))
+    phases = table.text(data.phase).tolist() if data.phase else None
+    return Joined(inputs, read.samples, read.problems, read.warming_up, phases)
+
+
+class _Join:
+    """A lab result gets what the line would have been showing when the sample was drawn."""
+
+    def __init__(self, recipe: Recipe, table: Table) -> None:
+        self._recipe, self._table, section = recipe, table, recipe.spectrum
+        self._notes: list[str] = []
+        self._used: set[int] = set()
+        self._max_age = (section and section.max_age) or inf
+        self._by_time = bool(section and section.file and not section.match)
+        self._measured = self._read_spectra(section) if section else []
+        spectrum = _spectrum_input([m.spectrum for m in self._measured], section) if section else None
+        self._inputs = Inputs(recipe.tags.tags(), spectrum, tuple(recipe.model.phases or ()))
+        self._buffer = Buffer([tag.source for tag in self._inputs.tags if tag.source], self._max_age)
+
+        zoned = {}
+        self._drawn: Array = np.zeros(len(table))
+        if recipe.data.time:
+            drawn = table.times(recipe.data.time)
+            self._drawn, zoned["data"] = drawn.seconds, drawn.zoned
+        if recipe.tags.file:
+            exports = [read_table(path, recipe.tags) for path in expand(recipe.tags.file, is_data_file)]
+            history = play_history(exports, recipe.tags, self._inputs, self._buffer)
+            self._notes, zoned["tags"] = history.notes, history.zoned
+        if self._by_time:
+            play_spectra(self._measured, self._buffer)
+            zoned["spectrum"] = all(m.zoned for m in self._measured)
+        if len(set(zoned.values())) > 1:
+            local = " and ".join(f"{name}.time_zone" for name, known in zoned.items() if not known)
+            raise UserError(
+                f'{table.path}: only some of the files name a time zone; set {local}, like "Europe/Berlin"'
+            )
+
+    def result(self) -> Joined:
+        table, data = self._table, self._recipe.data
+        batches = table.text(data.batch).tolist() if data.batch else [""] * len(table)
+        phases = table.text(data.phase).tolist() if data.phase else None
+        if phases is None and self._recipe.tags.phase:
+            phases = [p if isinstance(p, str) else "" for p in map(self._buffer.phases.at, self._drawn)]
+        own_tags = (
+            {} if self._recipe.tags.file else {t.name: table.numbers(t.name) for t in self._inputs.tags}
+        )
+        rows = []
+        for row, spectrum in enumerate(track(self._own_spectra(), "Joining")):
+            sample = self._sample(
+                row, batches[row], spectrum, {n: values[row] for n, values in own_tags.items()}
+            )
+            phase_problem = self._inputs.phase_problem(phases[row]) if data.phase and phases else None
+            rows.append(phase_problem or sample)
+        samples, problems = stack(self._inputs, rows)
+        if self._by_time:
+            self._notes.append(f"{len(self._used)} of {len(self._measured)} spectra belong to a lab result")
+        return Joined(self._inputs, samples, problems, set(problems), phases, self._notes)
+
+    def _read_spectra(self, section: SpectrumSection) -> list[Measured]:
+        if section.file:
+            return read_spectra(expand(section.file, is_data_file), section, self._by_time)
+        spectra = table_spectra(self._table, section.unit, section.signal)
+        return [Measured("", replace(spectra, values=values), np.nan, True) for values in spectra.values]
+
+    def _own_spectra(self) -> list[Spectrum | Problem | None]:
+        """The spectrum that each row holds or names; None where it is found by time, or not needed."""
+        section = self._recipe.spectrum
+        if section is None or self._by_time:
+            return [None] * len(self._table)
+        if not section.match:
+            return [measured.spectrum for measured in self._measured]
+        named = defaultdict(list)
+        for measured in self._measured:
+            name = measured.source.casefold()
+            for key in {name, PureWindowsPath(name).name, PureWindowsPath(name).stem}:
+                named[key].append(measured.spectrum)
+        found = [named.get(name.casefold(), []) for name in self._table.text(section.match).tolist()]
+        return [
+            spectra[0]
+            if len(spectra) == 1
+            else bad_input(f"{'several spectra have' if spectra else 'no spectrum has'} its {section.match}")
+            for spectra in found
+        ]
+
+    def _sample(
+        self, row: int, batch: str, spectrum: Spectrum | Problem | None, own_tags: dict[str, float]
+    ) -> Samples | Problem:
+        buffer, tags = self._buffer, self._recipe.tags
+        drawn = moment = float(self._drawn[row])
+        if isnan(drawn):
+            return bad_input("the draw time is missing")
+        if self._by_time:
+            assert self._inputs.spectrum
+            newest = buffer.spectra.index(drawn)
+            if newest < 0 or drawn - buffer.spectra.times[newest] > self._max_age:
+                return stale(f"there is no spectrum in the {self._max_age:g} s before the draw")
+            moment, spectrum = buffer.spectra.times[newest], buffer.spectrum(self._inputs.spectrum, newest)
+        if problem := self._batch_problem(batch, drawn, moment):
+            return problem
+        self._used.add(buffer.spectra.index(moment))
+        if not tags.file:
+            return spectrum if isinstance(spectrum, Problem) else self._inputs.sample(own_tags, spectrum)
+        phase = buffer.phases.at(drawn)
+        withdrawn = self._inputs.phase_problem(phase) if isinstance(phase, str) else None
+        return withdrawn or buffer.sample(self._inputs, moment, spectrum, bool(tags.phase))
+
+    def _batch_problem(self, batch: str, drawn: float, measured: float) -> Problem | None:
+        if not self._recipe.tags.batch:
+            return None
+        running = self._buffer.batches.at(drawn)
+        if not isinstance(running, Batch):
+            return running
+        if batch and running.id.casefold() != batch.casefold():
+            return bad_input("its batch was not running at its draw time")
+        if self._buffer.batches.at(measured) is not running:
+            return stale("the last spectrum before the draw is not of its batch")
+        return None
+
+
+def _spectrum_input(spectra: list[Spectrum], section: SpectrumSection) -> SpectrumInput:
+    """On the commonest axis, less any end points that a slightly shifted axis does not reach."""
+    axes = Counter(spectrum.axis for spectrum in spectra if spectrum.axis)
+    recorded = axes.most_common(1)[0][0]
+    points = np.sort(recorded.points_in(section.unit))
+    if section.range:
+        points = points[(points >= min(section.range)) & (points <= max(section.range))]
+    for other in (axis.points_in(section.unit) for axis in axes if axis != recorded):
+        reached = (points >= other.min()) & (points <= other.max())
+        points = points[reached] if reached.sum() >= 0.98 * len(points) else points
+    if len(points) < 3:
+        raise UserError(f"the spectra cover {recorded}, of which spectrum.range keeps {len(points)} points")
+    signal = Counter(spectrum.signal for spectrum in spectra).most_common(1)[0][0]
+    return SpectrumInput(recorded, Axis(points, section.unit), section.average, signal)

@@ -1,0 +1,138 @@
+"""The rows that a recipe calibrates and tests on, and an account of all the others."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from granusense.calibration.dataset import Dataset
+from granusense.calibration.join import Joined, join
+from granusense.calibration.recipe import Recipe
+from granusense.chemometrics.arrays import Array, Mask
+from granusense.errors import UserError
+from granusense.files.settings import suggestion
+from granusense.files.table import Table, read_table
+from granusense.model.inputs import HUGE
+from granusense.model.prediction import Status
+
+MIN_ROWS = 6
+
+
+@dataclass(frozen=True)
+class Data:
+    table: Table
+    usable: Dataset
+    is_test: Mask
+    phases: list[str] | None  # of each row of the table
+    left_out: dict[str, list[int]]  # rows of the table, by reason
+    notes: list[str]
+    simulated: bool
+
+    @property
+    def calibration(self) -> Dataset:
+        return self.usable[~self.is_test]
+
+    @property
+    def test(self) -> Dataset:
+        return self.usable[self.is_test]
+
+    def account(self) -> list[str]:
+        """What became of the input, in sentences."""
+        lines = []
+        for reason, rows in self.left_out.items():
+            places = ", ".join(self.table.place(row).rpartition(" ")[2] for row in rows[:8])
+            where = f"{self.table.path.name}, line{'s' * (len(rows) > 1)} {places}{', ...' * (len(rows) > 8)}"
+            lines.append(f"{len(rows)} of {len(self.table)} rows left out: {reason} ({where})")
+        return lines + self.notes
+
+
+def load_data(recipe: Recipe) -> Data:
+    section = recipe.data
+    table = read_table(section.file, section)
+    test = _test_rows(table, section.test)
+    Y = np.column_stack([table.numbers(name) for name in recipe.targets])
+    batches = table.text(section.batch) if section.batch else None
+    joined = join(recipe, table)
+
+    left_out = _left_out(recipe, table, joined, Y)
+    used = np.ones(len(table), dtype=bool)
+    used[[row for rows in left_out.values() for row in rows]] = False
+    inputs = joined.inputs
+    if joined.phases and used.any():
+        inputs = replace(inputs, phases=_phases(table, joined.phases, inputs.phases, used & ~test))
+    simulated = section.simulated or ("source" in table and "simulated" in table.text("source"))
+    usable = Dataset(inputs, joined.samples, Y, batches, np.arange(len(table)))[used]
+    return Data(table, usable, test[used], joined.phases, left_out, joined.notes, simulated)
+
+
+def refuse_unlearnable(recipe: Recipe, data: Data) -> None:
+    rows, file = data.calibration, recipe.data.file
+    if len(rows) < MIN_ROWS:
+        account = "".join(f"\n  {line}" for line in data.account())
+        raise UserError(
+            f"{file}: {len(rows)} calibration rows are too few; {MIN_ROWS} are the least{account}"
+        )
+    if rows.inputs.spectrum and not np.ptp(rows.samples.spectra, axis=0).any():
+        raise UserError(f"{file}: every calibration row has the same spectrum; check the export")
+    names = [*(tag.name for tag in rows.inputs.tags), *recipe.targets]
+    for name, values in zip(names, np.hstack([rows.samples.tags, rows.Y]).T, strict=True):
+        if np.ptp(values) <= 1e-12 * abs(values[0]):
+            raise UserError(
+                f"{file}: {name} is {values[0]:g} in every calibration row, so nothing can be "
+                "learned about it; remove it from the recipe, or add rows in which it varies"
+            )
+
+
+def _test_rows(table: Table, wanted: dict[str, list[str]]) -> Mask:
+    test = np.full(len(table), bool(wanted))
+    for column, values in wanted.items():
+        cells = table.text(column)
+        folded = np.strings.lower(cells)
+        for value in values:
+            if value.lower() not in folded:
+                hint = suggestion(value, np.unique(cells).tolist())
+                raise UserError(f'{table.path}: data.test wants "{value}", but no {column} is that; {hint}')
+        test &= np.isin(folded, [value.lower() for value in values])
+    return test
+
+
+def _left_out(recipe: Recipe, table: Table, joined: Joined, Y: Array) -> dict[str, list[int]]:
+    """Rows that are no samples by design, or match nothing, are counted; a hole in a sample is an error."""
+    unsampled = np.logical_and.reduce([table.text(name) == "" for name in recipe.targets])
+    nameless = table.text(recipe.data.batch) == "" if recipe.data.batch else np.zeros(len(table), dtype=bool)
+    finite = np.abs(Y) < HUGE
+    reasons = defaultdict(list)
+    for row in sorted({*joined.problems, *np.flatnonzero(~finite.all(axis=1) | nameless).tolist()}):
+        problem = joined.problems.get(row)
+        if problem and problem.status is Status.OUT_OF_PHASE:
+            reason = "outside the model's phases"
+        elif unsampled[row] and recipe.data.time:
+            reason = "no reference value"
+        elif problem and row in joined.unmatched:
+            reason = problem.reason
+        else:
+            target = list(recipe.targets)[finite[row].argmin()]
+            reason = (
+                problem.reason
+                if problem
+                else "the batch is missing"
+                if nameless[row]
+                else f"{target} is not a number"
+            )
+            if recipe.data.incomplete == "refuse":
+                raise UserError(f'{table.place(row)}: {reason}; correct it, or set data.incomplete = "drop"')
+        reasons[reason].append(row)
+    return dict(reasons)
+
+
+def _phases(table: Table, phases: list[str], wanted: tuple[str, ...], calibrating: Mask) -> tuple[str, ...]:
+    present = {
+        phase.casefold(): phase for phase, used in zip(phases, calibrating, strict=True) if used and phase
+    }
+    for phase in wanted:
+        if phase.casefold() not in present:
+            hint = suggestion(phase, dict.fromkeys(phases))
+            raise UserError(
+                f'{table.path}: model.phases names "{phase}", but no calibration row is in it; {hint}'
+            )
+    return wanted or tuple(present.values())
