@@ -18,6 +18,7 @@ from granusense.files.table import read_table
 TAGS = [f"tag_{number}" for number in range(17)]
 POINTS = [f"{point:.1f}" for point in np.linspace(1100, 2120, 256)]
 ROWS = 22_000
+ROUNDS = 4
 
 
 def write_spectra(path: Path, copies: int) -> None:
@@ -64,10 +65,10 @@ def _peak_mb() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
 
 
-def compare(title: str, path: Path, *readers: Callable[[Path], object], rounds: int = 1) -> None:
+def compare(title: str, path: Path, *readers: Callable[[Path], object]) -> None:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         (ours, our_mb), (peer, peer_mb) = (
-            min(fresh.submit(measure, read, path).result() for _ in range(rounds)) for read in readers
+            min(fresh.submit(measure, read, path).result() for _ in range(ROUNDS)) for read in readers
         )
     print(
         f"{title:24} {path.stat().st_size / 1e6:4.0f} MB file: {ours:5.2f} s, {our_mb:5.0f} MB; "
@@ -78,9 +79,9 @@ def compare(title: str, path: Path, *readers: Callable[[Path], object], rounds: 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        for copies, rounds in ((1, 3), (10, 1)):
+        for copies in (1, 10):
             write_spectra(path, copies)
-            compare(f"{ROWS * copies:,} × 273", path, read_spectra, pd.read_csv, rounds=rounds)
+            compare(f"{ROWS * copies:,} × 273", path, read_spectra, pd.read_csv)
         write_historian(path)
         compare("5,000,000 historian rows", path, read_historian, pandas_historian)
 

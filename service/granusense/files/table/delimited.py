@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import math
 import re
 from itertools import islice
 from pathlib import Path
@@ -22,7 +23,7 @@ from granusense.files.table.grid import Column, Grid
 from granusense.files.table.header import HEAD_ROWS, find_header, reach, usual
 
 _SEPARATORS = "\t;|,"  # the comma loses a tie, because it may be a decimal mark
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # strictest first
 _BLOCK_BYTES = 8 << 20
 _MARKER = re.compile(r"\$RT_\w+\$")  # WinCC notes starts, stops and the row count in rows of their own
 
@@ -88,12 +89,11 @@ def _utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
 def _decode(content: bytes, encoding: str | None) -> str:
     if encoding:
         return content.decode(encoding)
-    # The default threshold takes tag names and rows of numbers for noise.
-    if (
-        match := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10).best()
-    ) is None:
+    # Judged as prose, rows of numbers are noise in any encoding, so the strictest one that fits wins.
+    fitting = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    if not fitting:
         raise UnicodeError("this is not UTF-8, UTF-16 or Windows-1252 text")
-    return str(match)
+    return str(min(fitting, key=lambda match: _ENCODINGS.index(match.encoding)))
 
 
 def _rows_in_step(lines: list[str], separator: str) -> int:

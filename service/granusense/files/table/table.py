@@ -22,6 +22,7 @@ from granusense.files.table.numerals import are_numerals, marks_shown, parse_num
 from granusense.files.times import Place, Times, from_clock
 
 Texts = NDArray[np.str_]
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "mittelwert"}
 
 
 def column_key(name: str) -> str:
@@ -60,7 +61,18 @@ class Table:
         if empty.all():
             raise UserError(f"{path}: there are no rows under the header")
         table = cls(path, options, grid, named, spectral, grid.lines)
-        return table.take(~empty) if empty.any() else table
+        table = table.take(~empty) if empty.any() else table
+        table._refuse_summary_row()
+        return table
+
+    def _refuse_summary_row(self) -> None:
+        """A sum or mean under the data would pass for one more sample."""
+        for column in list(self._named.values())[:1]:
+            label = (column.written[-1].as_py() or "").strip()
+            if column_key(label).rstrip(":") in _SUMMARIES:
+                raise UserError(
+                    f'{self.place(len(self) - 1)}: "{label}" is not a measurement; remove the row'
+                )
 
     @property
     def columns(self) -> list[str]:
@@ -109,7 +121,10 @@ class Table:
         if not self.has_spectra:
             raise UserError(f"{self.path}: there is no spectrum; head its columns with their axis values")
         headers = list(self._spectral)
-        points = self._parse(pa.chunked_array([headers]), lambda _: f"{self.path}: a header")
+        cells = pa.chunked_array([headers])
+        # Headers often keep their points above values with decimal commas.
+        decimal = None if len(marks_shown([cells])) == 1 else self.options.decimal
+        points = parse_numbers(cells, decimal, self._file_mark, lambda _: f"{self.path}: a header")
         order = np.arange(len(points)) if (np.diff(points) < 0).all() else np.argsort(points)
         values = np.empty((len(points), len(self)))
         for position, index in enumerate(track(order.tolist(), f"Reading the spectra of {self.path.name}")):

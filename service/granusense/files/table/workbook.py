@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Sequence
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +39,18 @@ def read_workbook(path: Path, options: FileOptions) -> Grid:
 
 
 def _choose_sheet(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if wanted is not None:
         for name in workbook.sheet_names:
             if name.strip().casefold() == wanted.strip().casefold():
-                return workbook.get_sheet_by_name(name)
+                return load(name)
         raise UserError(f'{path}: there is no sheet "{wanted}"; {suggestion(wanted, workbook.sheet_names)}')
     visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    with_data = [sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height > 1]
+    with_data = [sheet for sheet in map(load, visible) if sheet.height > 1]
     if len(with_data) > 1:
         names = ", ".join(f'"{sheet.name}"' for sheet in with_data)
         raise UserError(f"{path}: several sheets hold data; set sheet to one of {names}")
-    return with_data[0] if with_data else workbook.get_sheet_by_index(0)
+    return with_data[0] if with_data else load(workbook.sheet_names[0])
 
 
 def _column(cells: Sequence[Any]) -> Column:
