@@ -10,6 +10,8 @@ from granusense.chemometrics.selection.problem import Problem, Selection
 def by_vip(problem: Problem) -> Selection:
     """Keep VIP ≥ 1, in the model with the lowest RMSECV."""
     fit = fit_pls(problem.X, problem.Y, int(problem.errors().argmin()) + 1, problem.scaling)
+    if not fit.components:  # X and Y covary only by rounding.
+        return Selection(np.arange(len(fit.weights)), np.zeros(len(fit.weights)))
     scores = vip(fit, problem.target_spread)
     # Equal inputs all score 1, give or take rounding.
     return Selection(np.flatnonzero(scores >= 1 - 1e-9), scores)
