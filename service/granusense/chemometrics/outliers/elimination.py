@@ -18,6 +18,8 @@ FOLDS = 25
 SHORTLIST = 3
 # The search ends after this many removals in a row that prove nothing. Fewer would miss similar outliers.
 PATIENCE = 3
+# Of log errors. Each batch has a bias of its own, so errors vary more between batches than distances do.
+LEAST_SPREAD = 0.3
 # Errors below this share of a target's spread are rounding.
 _EXACT = 1e-6
 
@@ -46,7 +48,7 @@ def eliminate_batches(X: Array, Y: Array, batch: Index, scaling: Scaling) -> dic
         removed.append(min(trials, key=lambda b: trials[b].rmsecv))
         kept = trials[removed[-1]]
         errors = campaign.errors(removed, kept)
-        p = excess_p(errors, kept.errors).min(axis=1) * len(groups) * targets.shape[1]
+        p = excess_p(errors, kept.errors, LEAST_SPREAD).min(axis=1) * len(groups) * targets.shape[1]
         if p[-1] < LEVEL:
             proven = {b: float(chance) for b, chance in zip(removed, p, strict=True) if chance < LEVEL}
             proven_at = len(removed)

@@ -10,8 +10,9 @@ from granusense.chemometrics.outliers.reduction import reduce
 from granusense.chemometrics.outliers.significance import FEWEST_BATCHES, LEVEL, excess_p, most_outliers
 from granusense.chemometrics.scaling import Scaling
 
-# Every variance is raised by this share of the mean column variance, since minor components are ill known.
-RIDGE = 0.01
+# Every variance is raised by this share of a column's, since minor components are ill known.
+RIDGE = 0.001
+LEAST_SPREAD = 0.2  # of log distances
 MOST_LOOKALIKES = 3
 ROW_QUANTILE = 0.99
 
@@ -39,7 +40,9 @@ def batch_distances(X: Array, batch: Index) -> BatchDistances:
     flagged = _standing_out(median)
     p = np.ones(count)
     if count >= FEWEST_BATCHES and distances.any():
-        p = np.array([excess_p(median[b], median[~flagged & (np.arange(count) != b)]) for b in range(count)])
+        for number in range(count):
+            usual = ~flagged & (np.arange(count) != number)
+            p[number] = excess_p(median[number], median[usual], LEAST_SPREAD)
     rejected = distances > np.quantile(distances[~flagged[batch]], ROW_QUANTILE)
     return BatchDistances(distances, median, p, batch_means(rejected.astype(float), groups), flagged)
 
@@ -48,7 +51,9 @@ def _standing_out(median: Array) -> Mask:
     """Test the largest suspect group first, so that outliers do not widen each other's yardstick (Rosner)."""
     order, flagged = np.argsort(-median, kind="stable"), np.zeros(len(median), dtype=bool)
     for suspects in range(most_outliers(len(median)), 0, -1):
-        if excess_p(median[order[suspects - 1]], median[order[suspects:]]) < LEVEL / len(median):
+        if excess_p(median[order[suspects - 1]], median[order[suspects:]], LEAST_SPREAD) < LEVEL / len(
+            median
+        ):
             flagged[order[:suspects]] = True
             break
     return flagged
@@ -58,32 +63,40 @@ class _Campaign:
     """Each batch's moments, from which the PCA of any set of batches follows. Batches weigh the same."""
 
     def __init__(self, scores: Array, residuals: Array, groups: list[Index]) -> None:
-        self.scores, self.residuals, self.groups = scores, residuals, groups
+        self.scores, self.groups = scores, groups
+        # What the components leave over counts as one more of them.
+        self.residuals = residuals / (residuals.mean() + RIDGE)
         self.means = batch_means(scores, groups)
         self.products = np.array([scores[rows].T @ scores[rows] / len(rows) for rows in groups])
         self.total = self.products.sum(axis=0)
+        self.directions = _directions(self.means, (self.total - self.means.T @ self.means) / len(groups))
 
     def distances(self, number: int) -> Array:
-        """Of a batch's rows, from the campaign without it and the batches that best explain it."""
-        left_out = [number]
-        mean, covariance = self._without(left_out)
-        for _ in range(min(most_outliers(len(self.groups)) - 1, MOST_LOOKALIKES)):
-            likeness = (self.means - mean) @ np.linalg.solve(covariance, self.means[number] - mean)
-            likeness[left_out] = -np.inf
-            left_out.append(int(likeness.argmax()))
-            mean, covariance = self._without(left_out)
+        """Of a batch's rows, from the campaign without it and the batches that deviate the same way."""
+        likeness = self.directions @ self.directions[number]
+        likeness[number] = np.inf
+        lookalikes = int(np.clip(most_outliers(len(self.groups)) - 1, 0, MOST_LOOKALIKES))
+        mean, covariance = self._without(np.argsort(-likeness, kind="stable")[: 1 + lookalikes])
         rows = self.groups[number]
         centred = self.scores[rows] - mean
         within = np.vecdot(centred, np.linalg.solve(covariance, centred.T).T)
-        distances: Array = np.sqrt(within + self.residuals[rows] / self._beside)
+        distances: Array = np.sqrt(within + self.residuals[rows])
         return distances
 
-    @property
-    def _beside(self) -> float:
-        return RIDGE + float(self.residuals.mean()) / 10
-
-    def _without(self, left_out: list[int]) -> tuple[Array, Array]:
+    def _without(self, left_out: Index) -> tuple[Array, Array]:
         count = len(self.groups) - len(left_out)
         mean = (self.means.sum(axis=0) - self.means[left_out].sum(axis=0)) / count
         covariance = (self.total - self.products[left_out].sum(axis=0)) / count - np.outer(mean, mean)
         return mean, covariance + RIDGE * np.eye(len(mean))
+
+
+def _directions(means: Array, within: Array) -> Array:
+    """(B, A) unit vectors towards the batch means, scaled by the `within`-batch covariance (A, A).
+
+    No batch's offset inflates that covariance, so a shared fault stands out however many share it.
+    """
+    root = np.linalg.cholesky(within + RIDGE * np.eye(len(within)))
+    offsets = np.linalg.solve(root, (means - np.median(means, axis=0)).T).T
+    lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
+    directions: Array = offsets / np.where(lengths > 0, lengths, 1.0)
+    return directions

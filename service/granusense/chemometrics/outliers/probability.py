@@ -6,6 +6,7 @@ from granusense.chemometrics.arrays import Array, Index, Mask
 from granusense.chemometrics.outliers.batches import rows_by_batch
 from granusense.chemometrics.outliers.significance import FEWEST_BATCHES, LEVEL
 
+# The cut is sought among this share of the rows: room for a quarter of the batches.
 UPPER_TAIL = 0.3
 
 
@@ -35,12 +36,14 @@ def _surprise(column: Array, batch: Index) -> Array:
 
 def _cut(surprise: Array) -> float:
     """The score below the largest jump of the running mean μ, or infinity if chance explains that jump."""
-    ordered, count = np.sort(surprise), len(surprise)
+    ordered = np.sort(surprise)[len(surprise) // 2 :]
+    # Every row scores about 1 a column, which would dwarf any jump, so μ follows the excess over the median.
+    excess, count = ordered[1:] - ordered[0], len(ordered) - 1
     k = np.arange(1, count + 1)
-    totals = ordered.cumsum() + (count - k) * ordered  # k μ_k
-    first = int((1 - UPPER_TAIL) * count) - 1
-    if totals[first] <= 0:
+    totals = excess.cumsum() + (count - k) * excess  # k μ_k
+    first = count - int(UPPER_TAIL * len(surprise)) - 1
+    if first < 0 or totals[first] <= 0:
         return np.inf
-    # Where scores are exponential, each of these is exponential with mean 1.
+    # Where the excess is exponential, each of these is about exponential with mean 1.
     jumps = k[first:-1] * (totals[first + 1 :] / totals[first:-1] - 1)
-    return float(ordered[first + jumps.argmax()]) if jumps.max() > np.log(len(jumps) / LEVEL) else np.inf
+    return float(ordered[1 + first + jumps.argmax()]) if jumps.max() > np.log(len(jumps) / LEVEL) else np.inf

@@ -9,8 +9,6 @@ from granusense.chemometrics.arrays import Array
 LEVEL = 0.01
 # With fewer, the other batches say nothing about how much batches differ.
 FEWEST_BATCHES = 4
-# Batches that happen to agree closely must not turn a difference of 30 % into a finding.
-_LEAST_SPREAD = 0.1
 
 
 def most_outliers(batches: int) -> int:
@@ -18,10 +16,13 @@ def most_outliers(batches: int) -> int:
     return batches // 4
 
 
-def excess_p(sizes: Array, usual: Array) -> Array:
-    """The chance that one more batch like the `usual` (B, ...) reaches `sizes`: a t-test on logarithms."""
+def excess_p(sizes: Array, usual: Array, least_spread: float) -> Array:
+    """The chance that one more batch like the `usual` (B, ...) reaches `sizes`: a t-test on logarithms.
+
+    `least_spread` keeps batches that happen to agree closely from making a small difference significant.
+    """
     tiny = np.finfo(np.float64).tiny
     logs, count = np.log(np.maximum(usual, tiny)), len(usual)
-    spread = np.maximum(logs.std(axis=0, ddof=1), _LEAST_SPREAD) * np.sqrt(1 + 1 / count)
+    spread = np.maximum(logs.std(axis=0, ddof=1), least_spread) * np.sqrt(1 + 1 / count)
     p: Array = stdtr(count - 1, (logs.mean(axis=0) - np.log(np.maximum(sizes, tiny))) / spread)
     return p
