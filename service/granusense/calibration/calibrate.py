@@ -6,19 +6,29 @@ from typing import Any
 
 import numpy as np
 
+from granusense.calibration.batch_end import predict_batch_ends
+from granusense.calibration.comparison import compare_blocks
 from granusense.calibration.dataset import Dataset
-from granusense.calibration.folds import scheme_for, tuning_folds
-from granusense.calibration.gating import gates_and_targets
+from granusense.calibration.folds import (
+    evenly,
+    fold_of_each_row,
+    refuse_too_few_batches,
+    tuning_folds,
+    unseen_folds,
+)
+from granusense.calibration.gating import Gating, set_gates
+from granusense.calibration.intervals import target_range, with_interval
 from granusense.calibration.loading import Data, load_data, refuse_unlearnable
-from granusense.calibration.recipe import Recipe
-from granusense.calibration.search import best_setting, important, vip_scores
-from granusense.calibration.setting import Setting
-from granusense.chemometrics.scaling import Scaling
+from granusense.calibration.nested import Estimates, choose_and_validate
+from granusense.calibration.recipe import BATCH_END_SCHEMES, Recipe
+from granusense.calibration.search import Choice
+from granusense.calibration.workers import workers
+from granusense.chemometrics.outliers import BatchFinding, screen_batches
 from granusense.errors import UserError
 from granusense.files.settings import read_settings
 from granusense.model import gsm
-from granusense.model.model import Model, Provenance
-from granusense.model.prediction import Status
+from granusense.model.gates import Target, interval_widening
+from granusense.model.model import Model, Outputs, Provenance
 
 SELF_TEST_ROWS = 5
 
@@ -27,78 +37,96 @@ SELF_TEST_ROWS = 5
 class Calibration:
     model: Model
     file: bytes  # the model, as a .gsm file
-    figures: dict[str, Any]
+    recipe: Recipe
+    data: Data
+    rows: Dataset  # the calibration rows with the model's own tags; what follows is indexed by them
+    choice: Choice
+    gating: Gating
+    fitted: Estimates
+    cross_validated: Estimates  # by the recipe's scheme, which also chose the settings
+    unseen: Estimates  # on batches that took part in no choice
+    test: list[Outputs]
+    findings: dict[str, BatchFinding]
+    comparison: dict[str, dict[str, Any]]
 
 
-def calibrate(recipe_file: Path) -> Calibration:
+def calibrate(recipe_file: Path, jobs: int = -1, cluster: str | None = None) -> Calibration:
+    """`cluster` is the address of a Dask scheduler; otherwise `jobs` threads search, -1 for all cores."""
     recipe = read_settings(recipe_file, Recipe)
     data = load_data(recipe)
     refuse_unlearnable(recipe, data)
-    try:
-        return _calibrate(recipe, data)
-    except UserError as error:
-        raise UserError(f"{recipe_file}: {error}") from error
+    with workers(jobs, cluster):
+        try:
+            return _calibrate(recipe, data)
+        except UserError as error:
+            raise UserError(f"{recipe_file}: {error}") from error
 
 
 def _calibrate(recipe: Recipe, data: Data) -> Calibration:
-    rows = data.calibration
-    folds = tuning_folds(rows, recipe.validation)
-    names, vip = [tag.name for tag in rows.inputs.tags], {}
-    if recipe.tags.select and names:
-        scores = vip_scores(rows.samples.tags, rows.Y, Scaling(True, targets=True), folds)
-        vip = dict(zip(names, scores.tolist(), strict=True))
-        names = [names[index] for index in important(scores)]
-        rows = rows.with_tags(names)
-
-    setting = best_setting(recipe, rows, folds)
-    gates, targets = gates_and_targets(recipe, setting, rows)
+    offered = data.calibration
+    refuse_too_few_batches(offered, recipe.validation)
+    ranges = list(map(target_range, recipe.targets, recipe.targets.values(), offered.Y.T))
+    choice, unseen = choose_and_validate(recipe, offered)
+    setting = choice.setting
+    rows = offered.with_tags(setting.tags)
+    gating = set_gates(setting, rows, recipe.model.confidence)
     provenance = Provenance(recipe.stored(), rows.sha256(), data.simulated)
-    model = Model(
-        recipe.name, targets, rows.inputs, setting.treatment.features, setting.fit(rows), gates, provenance
+    targets = _with_intervals(ranges, rows, unseen, gating)
+    model = Model(recipe.name, targets, rows.inputs, setting.fit(rows), gating.gates, provenance)
+    file = gsm.encode(model, rows.samples[evenly(len(rows), SELF_TEST_ROWS)])
+    model = gsm.decode(file)  # every figure comes from what was really stored
+
+    sampled = setting.affordable(len(rows))
+    test = data.test.with_tags(setting.tags)
+    merged = offered.inputs.tags and offered.inputs.spectrum
+    return Calibration(
+        model,
+        file,
+        recipe,
+        data,
+        rows,
+        choice,
+        gating,
+        fitted=Estimates(sampled, model.ensemble.score(rows.samples[sampled])[1].estimates),
+        cross_validated=_cross_validate(recipe, data, choice),
+        unseen=unseen,
+        test=model.predict_rows(test.samples) if len(test) else [],
+        findings=_screen(choice, rows),
+        comparison=compare_blocks(recipe, offered, unseen) if merged else {},
     )
-    file = gsm.encode(model, rows.samples[np.linspace(0, len(rows) - 1, SELF_TEST_ROWS).astype(int)])
-    model = gsm.decode(file)  # the figures below come from what was really stored
-
-    rmsecv = setting.hold_out(rows, folds).rmse(rows.Y)[0, -1]
-    test = data.test.with_tags(names)
-    figures = {
-        "model_id": model.id,
-        "simulated": data.simulated,
-        "tags": names,
-        "vip": vip,
-        **_describe(setting),
-        "scheme": scheme_for(rows, recipe.validation),
-        "rows": {
-            "calibration": len(rows),
-            "test": len(test),
-            "left_out": {why: len(lost) for why, lost in data.left_out.items()},
-        },
-        "account": data.account(),
-        "batches": None if rows.batches is None else len(set(rows.batches)),
-        "targets": {
-            target.name: {"unit": target.unit, "rmsecv": rmsecv[index], **_test_figures(model, test, index)}
-            for index, target in enumerate(targets)
-        },
-    }
-    return Calibration(model, file, figures)
 
 
-def _describe(setting: Setting) -> dict[str, Any]:
-    return {
-        "method": "lwpls" if setting.localization else "pls",
-        "components": setting.components,
-        "localization": setting.localization,
-        "preprocess": [str(step) for step in setting.treatment.features.steps],
-        "scale": setting.treatment.scale_spectrum,
-    }
+def _with_intervals(
+    ranges: list[Target], data: Dataset, unseen: Estimates, gating: Gating
+) -> tuple[Target, ...]:
+    rows, in_unseen, in_gating = np.intersect1d(unseen.rows, gating.rows, return_indices=True)
+    # A valid sample is never further out than the limit, so a wilder row must not shrink its own error.
+    widening = interval_widening(np.minimum(gating.held_out.t2[in_gating], gating.gates.t2_limit), len(data))
+    batches = fold_of_each_row(unseen_folds(data))[rows]
+    return tuple(
+        with_interval(target, estimates, reference, widening, batches)
+        for target, estimates, reference in zip(
+            ranges, unseen.values[in_unseen].T, data.Y[rows].T, strict=True
+        )
+    )
 
 
-def _test_figures(model: Model, test: Dataset, index: int) -> dict[str, float | None]:
-    if not len(test):
-        return {"rmsep": None, "valid": None}
-    predictions = [outputs[model.targets[index].name] for outputs in model.predict_rows(test.samples)]
-    errors = np.array([p.estimate for p in predictions], dtype=float) - test.Y[:, index]
-    return {
-        "rmsep": float(np.sqrt(np.mean(errors**2))),
-        "valid": float(np.mean([p.status is Status.VALID for p in predictions])),
-    }
+def _cross_validate(recipe: Recipe, data: Data, choice: Choice) -> Estimates:
+    rows, section = data.calibration, recipe.validation
+    if section.scheme in BATCH_END_SCHEMES:
+        times = (
+            data.table.times(recipe.data.time).seconds[rows.rows]
+            if recipe.data.time
+            else rows.rows.astype(float)
+        )
+        return predict_batch_ends(recipe, rows, times, data.values(section.spray) if section.spray else None)
+    held, verdicts = choice.setting.hold_out(rows, tuning_folds(rows, section))
+    return Estimates(held, verdicts.estimates)
+
+
+def _screen(choice: Choice, rows: Dataset) -> dict[str, BatchFinding]:
+    if rows.batches is None or len(set(rows.batches)) < 3:
+        return {}
+    names, numbers = np.unique(rows.batches, return_inverse=True)
+    X, scaling = choice.setting.treatment.columns(rows)
+    return dict(zip(names.tolist(), screen_batches(X, rows.Y, numbers, scaling), strict=True))

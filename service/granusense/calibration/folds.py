@@ -1,5 +1,7 @@
 """Which rows are held out together."""
 
+from math import ceil
+
 import numpy as np
 
 from granusense.calibration.dataset import Dataset
@@ -30,12 +32,20 @@ def tuning_folds(data: Dataset, section: ValidationSection) -> Folds:
         case "interleaved":
             return [rows[start::count] for start in range(count)]
     folds = _by_batch(data)
-    if len(folds) < MIN_BATCHES:
+    return merged(folds, max(2, ceil(len(folds) / section.batches)))
+
+
+def refuse_too_few_batches(data: Dataset, section: ValidationSection) -> None:
+    count, needed = len(_by_batch(data)), max(MIN_BATCHES, 2 * section.batches)
+    if scheme_for(data, section) not in ("loo", "blocks", "interleaved") and count < needed:
         raise UserError(
-            f"validation by batch needs {MIN_BATCHES} calibration batches, and the data has {len(folds)}; "
+            f"validation by batch needs {needed} calibration batches, and the data has {count}; "
             'add batches, or set validation.scheme = "blocks"'
         )
-    return folds
+
+
+def evenly(rows: int, most: int) -> Index:
+    return np.linspace(0, rows - 1, min(rows, most)).round().astype(np.intp)
 
 
 def unseen_folds(data: Dataset) -> Folds:

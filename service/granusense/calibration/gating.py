@@ -1,79 +1,76 @@
-"""Setting a model's gates and intervals from batches that it never saw."""
+"""Setting a model's gates from batches that it never saw."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from granusense.calibration.dataset import Dataset
-from granusense.calibration.folds import Folds, fold_of_each_row, merged, unseen_folds
-from granusense.calibration.recipe import Recipe, TargetSection
+from granusense.calibration.folds import Folds, merged, unseen_folds
 from granusense.calibration.setting import Setting
-from granusense.chemometrics.arrays import Array
-from granusense.chemometrics.limits import error_quantile, q_limit, t2_limit
+from granusense.chemometrics.arrays import Array, Index, Mask
+from granusense.chemometrics.limits import q_limit, t2_limit
 from granusense.chemometrics.pca import fit_pca
 from granusense.chemometrics.scaling import Scaling
 from granusense.errors import UserError
-from granusense.model.gates import Gates, InputCheck, Target, interval_widening
+from granusense.model.ensemble import Verdicts
+from granusense.model.gates import Gates, InputCheck
 
-COVERAGE = 0.95
 # An input check keeps the components that explain this much, and at most half as many as it has inputs.
 EXPLAINED = {"tags": 0.95, "spectra": 0.999}
 MOST_CHECK_COMPONENTS = 20
 MOST_CHECK_FOLDS = 25
 
 
-def gates_and_targets(recipe: Recipe, setting: Setting, data: Dataset) -> tuple[Gates, tuple[Target, ...]]:
-    folds, confidence = unseen_folds(data), recipe.model.confidence
-    held_out = setting.hold_out(data, folds)
-    assert held_out.t2 is not None
-    assert held_out.q is not None
-    X, scaling = setting.treatment.columns(data)
+@dataclass(frozen=True)
+class Gating:
+    gates: Gates
+    rows: Index  # that were held out, with their results and whether the gates would have passed them
+    held_out: Verdicts
+    passed: Mask
+
+
+def set_gates(setting: Setting, data: Dataset, confidence: float) -> Gating:
+    folds, treatment = unseen_folds(data), setting.treatment
+    rows, held = setting.hold_out(data, folds)
+    X, scaling = treatment.columns(data)
     variance = X.var(axis=0, ddof=1)
-    treated = setting.treatment.features.treat(data.samples)
+    treated = treatment.features.treat(data.samples)
     checks = []
     if data.inputs.tags:
         checks.append(_input_check("tags", treated.tags, Scaling(True), folds, confidence))
     if data.inputs.spectrum:
-        scale = Scaling(setting.treatment.scale_spectrum)
-        checks.append(_input_check("spectra", treated.spectra, scale, folds, confidence))
+        checks.append(
+            _input_check("spectra", treated.spectra, Scaling(treatment.scale_spectrum), folds, confidence)
+        )
     gates = Gates(
-        t2_limit(setting.components, len(data), confidence),
-        q_limit(held_out.q[:, 0, -1], float((variance / scaling.divisors(variance) ** 2).sum()), confidence),
-        tuple(checks),
+        t2_limit(setting.cell.components, len(data), confidence),
+        q_limit(held.q, float((variance / scaling.divisors(variance) ** 2).sum()), confidence),
+        tuple(check for check, _ in checks),
         len(data),
+        tuple(
+            q_limit(own**2, y.var(), confidence) ** 0.5
+            for own, y in zip(held.spread.T, data.Y.T, strict=True)
+        ),
     )
-
-    errors = held_out.estimates[:, 0, -1] - data.Y[held_out.rows]
-    # A valid sample is never further out than the limit, so a wilder row must not shrink its own error.
-    widening = interval_widening(np.minimum(held_out.t2[:, 0, -1], gates.t2_limit), len(data))
-    half_widths = error_quantile(errors / widening[:, None], fold_of_each_row(folds)[held_out.rows], COVERAGE)
-    limits = [gates.t2_limit, gates.q_limit, *(check.limit for check in checks)]
-    if not (np.isfinite([*limits, *half_widths]).all() and min(limits) > 0):
-        raise UserError(f"{recipe.data.file}: the data gives no finite gate limits; add varied batches")
-    return gates, tuple(map(_target, recipe.targets, recipe.targets.values(), data.Y.T, half_widths))
+    limits = [gates.t2_limit, gates.q_limit, *gates.spread_limits, *(check.limit for check in gates.checks)]
+    if not (np.isfinite(limits).all() and min(limits) > 0):
+        raise UserError("the data gives no finite gate limits; add varied batches")
+    passed = (held.t2 <= gates.t2_limit) & (held.q <= gates.q_limit)
+    passed &= (held.spread <= gates.spread_limits).all(axis=1)
+    for check, held_out_q in checks:
+        passed &= held_out_q[rows] <= check.limit
+    return Gating(gates, rows, held, passed)
 
 
 def _input_check(
     block: Literal["tags", "spectra"], X: Array, scaling: Scaling, folds: Folds, confidence: float
-) -> InputCheck:
+) -> tuple[InputCheck, Array]:
     variances = fit_pca(X, 0, scaling).variances
     enough = int(np.searchsorted(np.cumsum(variances), EXPLAINED[block] * variances.sum())) + 1
     components = min(enough, X.shape[1] // 2, len(X) // 5, MOST_CHECK_COMPONENTS)
-    held_out_q = np.concatenate(
-        [
-            fit_pca(np.delete(X, fold, axis=0), components, scaling).q(X[fold])
-            for fold in merged(folds, MOST_CHECK_FOLDS)
-        ]
-    )
+    held_out_q = np.empty(len(X))
+    for fold in merged(folds, MOST_CHECK_FOLDS):
+        held_out_q[fold] = fit_pca(np.delete(X, fold, axis=0), components, scaling).q(X[fold])
     limit = q_limit(held_out_q, float(variances.sum()), confidence)
-    return InputCheck(block, fit_pca(X, components, scaling), limit)
-
-
-def _target(name: str, section: TargetSection, values: Array, error: float) -> Target:
-    low, high = float(values.min()), float(values.max())
-    # Moisture, sizes and contents cannot be negative; a quantity that can has usually shown it.
-    least = 0.0 if section.min is None and low >= 0 else section.min
-    target = Target(name, section.unit, low, high, float(error), least, section.max)
-    if target.possible(low) != low or target.possible(high) != high:
-        raise UserError(f"targets.{name}: the data runs from {low:g} to {high:g}, past its min or max")
-    return target
+    return InputCheck(block, fit_pca(X, components, scaling), limit), held_out_q

@@ -173,12 +173,13 @@ def _spectrum_input(spectra: list[Spectrum], section: SpectrumSection) -> Spectr
     axes = Counter(spectrum.axis for spectrum in spectra if spectrum.axis)
     recorded = axes.most_common(1)[0][0]
     points = np.sort(recorded.points_in(section.unit))
-    if section.range:
-        points = points[(points >= min(section.range)) & (points <= max(section.range))]
     for other in (axis.points_in(section.unit) for axis in axes if axis != recorded):
         reached = (points >= other.min()) & (points <= other.max())
         points = points[reached] if reached.sum() >= 0.98 * len(points) else points
-    if len(points) < 3:
-        raise UserError(f"the spectra cover {recorded}, of which spectrum.range keeps {len(points)} points")
+    inside = [(points >= low) & (points <= high) for low, high in section.range or [[0, inf]]]
+    if (fewest := min(int(own.sum()) for own in inside)) < 4:
+        raise UserError(f"the spectra cover {recorded}, of which a spectrum.range keeps {fewest} points")
+    kept = np.flatnonzero(np.any(inside, axis=0))
+    breaks = tuple((np.flatnonzero(np.diff(kept) > 1) + 1).tolist())
     signal = Counter(spectrum.signal for spectrum in spectra).most_common(1)[0][0]
-    return SpectrumInput(recorded, Axis(points, section.unit), section.average, signal)
+    return SpectrumInput(recorded, Axis(points[kept], section.unit), section.average, signal, breaks)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,13 +29,21 @@ class Data:
     notes: list[str]
     simulated: bool
 
-    @property
+    @cached_property
     def calibration(self) -> Dataset:
         return self.usable[~self.is_test]
 
-    @property
+    @cached_property
     def test(self) -> Dataset:
         return self.usable[self.is_test]
+
+    def values(self, name: str) -> Array:
+        """A tag, or any other column, in the calibration rows."""
+        rows = self.calibration
+        names = [tag.name for tag in rows.inputs.tags]
+        return (
+            rows.samples.tags[:, names.index(name)] if name in names else self.table.numbers(name)[rows.rows]
+        )
 
     def account(self) -> list[str]:
         """What became of the input, in sentences."""
@@ -49,7 +58,7 @@ class Data:
 def load_data(recipe: Recipe) -> Data:
     section = recipe.data
     table = read_table(section.file, section)
-    test = _test_rows(table, section.test)
+    test = _rows_named(table, section.test, "data.test")
     Y = np.column_stack([table.numbers(name) for name in recipe.targets])
     batches = table.text(section.batch) if section.batch else None
     joined = join(recipe, table)
@@ -83,17 +92,17 @@ def refuse_unlearnable(recipe: Recipe, data: Data) -> None:
             )
 
 
-def _test_rows(table: Table, wanted: dict[str, list[str]]) -> Mask:
-    test = np.full(len(table), bool(wanted))
+def _rows_named(table: Table, wanted: dict[str, list[str]], key: str) -> Mask:
+    named = np.full(len(table), bool(wanted))
     for column, values in wanted.items():
         cells = table.text(column)
         folded = np.strings.lower(cells)
         for value in values:
             if value.lower() not in folded:
                 hint = suggestion(value, np.unique(cells).tolist())
-                raise UserError(f'{table.path}: data.test wants "{value}", but no {column} is that; {hint}')
-        test &= np.isin(folded, [value.lower() for value in values])
-    return test
+                raise UserError(f'{table.path}: {key} wants "{value}", but no {column} is that; {hint}')
+        named &= np.isin(folded, [value.lower() for value in values])
+    return named
 
 
 def _left_out(recipe: Recipe, table: Table, joined: Joined, Y: Array) -> dict[str, list[int]]:
@@ -101,10 +110,14 @@ def _left_out(recipe: Recipe, table: Table, joined: Joined, Y: Array) -> dict[st
     unsampled = np.logical_and.reduce([table.text(name) == "" for name in recipe.targets])
     nameless = table.text(recipe.data.batch) == "" if recipe.data.batch else np.zeros(len(table), dtype=bool)
     finite = np.abs(Y) < HUGE
-    reasons = defaultdict(list)
-    for row in sorted({*joined.problems, *np.flatnonzero(~finite.all(axis=1) | nameless).tolist()}):
+    reasons, excluded = defaultdict(list), _excluded(recipe, table)
+    for row in sorted(
+        {*excluded, *joined.problems, *np.flatnonzero(~finite.all(axis=1) | nameless).tolist()}
+    ):
         problem = joined.problems.get(row)
-        if problem and problem.status is Status.OUT_OF_PHASE:
+        if row in excluded:
+            reason = excluded[row]
+        elif problem and problem.status is Status.OUT_OF_PHASE:
             reason = "outside the model's phases"
         elif unsampled[row] and recipe.data.time:
             reason = "no reference value"
@@ -123,6 +136,14 @@ def _left_out(recipe: Recipe, table: Table, joined: Joined, Y: Array) -> dict[st
                 raise UserError(f'{table.place(row)}: {reason}; correct it, or set data.incomplete = "drop"')
         reasons[reason].append(row)
     return dict(reasons)
+
+
+def _excluded(recipe: Recipe, table: Table) -> dict[int, str]:
+    excluded: dict[int, str] = {}
+    for batch, why in recipe.data.exclude.items():
+        rows = np.flatnonzero(_rows_named(table, {recipe.data.batch or "": [batch]}, "data.exclude"))
+        excluded |= dict.fromkeys(rows.tolist(), f"batch {batch} is excluded: {why}")
+    return excluded
 
 
 def _phases(table: Table, phases: list[str], wanted: tuple[str, ...], calibrating: Mask) -> tuple[str, ...]:

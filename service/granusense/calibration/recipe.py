@@ -2,18 +2,26 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from granusense.chemometrics.preprocess import SNV, SavitzkyGolay, Step
+from granusense.chemometrics.selection import Method
 from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions
 from granusense.files.settings import Name, RelativePath, RelativePaths, Section, Texts, shorthand, suggestion
 from granusense.model.inputs import MovingAverage, Runtime, Tag
+
+BATCH_END_SCHEMES = ("ma1", "ma1-add")
+Span = Annotated[list[float], Field(min_length=2, max_length=2), AfterValidator(sorted)]
+
+
+def _as_spans(given: Any) -> Any:
+    return [given] if isinstance(given, list) and given and not isinstance(given[0], list) else given
 
 
 class TargetSection(Section):
     unit: str
     min: float | None = None
     max: float | None = None
+    lab_error: float | None = Field(None, gt=0)  # the reference method's standard deviation
 
 
 class DataSection(FileOptions):
@@ -22,6 +30,7 @@ class DataSection(FileOptions):
     phase: str | None = None
     time: str | None = None
     test: dict[str, Texts] = {}
+    exclude: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}  # the reason, by batch
     whole_batches: bool = False
     incomplete: Literal["refuse", "drop"] = "refuse"
     simulated: bool = False
@@ -44,7 +53,7 @@ class TagsSection(HistorianOptions):
     columns: list[str] = []
     derived: dict[str, DerivedSection] = {}
     units: dict[str, str] = {}
-    select: Literal["vip"] | None = None
+    select: Literal["vip", "beta", "uve"] | None = None
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
@@ -90,7 +99,7 @@ class SavgolSection(Section):
 
 
 class StepSection(Section):
-    plain: Literal["snv"] | None = None
+    plain: Literal["snv", "msc", "detrend", "first-derivative", "second-derivative"] | None = None
     savgol: SavgolSection | None = None
 
     @model_validator(mode="after")
@@ -99,17 +108,15 @@ class StepSection(Section):
             raise ValueError("give one step in each entry of the list")
         return self
 
-    def step(self) -> Step:
-        return SavitzkyGolay(**self.savgol.model_dump()) if self.savgol else SNV()
-
 
 class SpectrumSection(SpectraOptions):
     file: RelativePaths = []
     max_age: float | None = Field(None, gt=0)
-    range: list[float] | None = Field(None, min_length=2, max_length=2)
+    range: Annotated[list[Span], BeforeValidator(_as_spans)] = []
     preprocess: list[Annotated[StepSection, shorthand("plain")]] | None = None
     scale: bool | None = None
-    select: Literal["vip"] | None = None
+    select: Method | None = None
+    weight: float | None = Field(None, gt=0)
     average: int = Field(1, ge=1, le=100)
 
     @model_validator(mode="after")
@@ -144,8 +151,16 @@ class ModelSection(Section):
 
 
 class ValidationSection(Section):
-    scheme: Literal["batch", "loo", "blocks", "interleaved"] | None = None
+    scheme: Literal["batch", "loo", "blocks", "interleaved", "ma1", "ma1-add"] | None = None
     folds: int = Field(10, ge=2)
+    batches: int = Field(1, ge=1)  # held out together
+    spray: str | None = None  # the column of the spray rate
+
+    @model_validator(mode="after")
+    def _spray_goes_with_its_scheme(self) -> Self:
+        if (self.scheme == "ma1-add") != bool(self.spray):
+            raise ValueError('scheme = "ma1-add" and spray = "<the spray rate\'s column>" go together')
+        return self
 
 
 class Recipe(Section):
@@ -187,6 +202,10 @@ class Recipe(Section):
             )
         if self.tags.file and not self.tags.batch and any(tag.source is None for tag in tags):
             raise ValueError("a runtime needs the historian's batch tag; set tags.batch")
-        if self.validation.scheme == "batch" and not self.data.batch:
-            raise ValueError('validation.scheme = "batch" needs the batch column; set data.batch')
+        if self.validation.scheme in ("batch", *BATCH_END_SCHEMES) and not self.data.batch:
+            raise ValueError(f'scheme = "{self.validation.scheme}" needs the batch column; set data.batch')
+        if self.data.exclude and not self.data.batch:
+            raise ValueError("data.exclude names batches, so it needs the batch column; set data.batch")
+        if self.spectrum and self.spectrum.weight and not tags:
+            raise ValueError("spectrum.weight weighs the spectrum against the tags, and there are none")
         return self

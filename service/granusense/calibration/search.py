@@ -1,98 +1,140 @@
 """Choosing by cross-validation whatever the recipe leaves open."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import islice
+from math import inf
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from granusense.calibration.dataset import Dataset
-from granusense.calibration.folds import Folds, smallest_training_set
-from granusense.calibration.recipe import ModelSection, Recipe, SpectrumSection
-from granusense.calibration.setting import Setting, Treatment, hold_out, relative_error
+from granusense.calibration.folds import Folds, evenly, smallest_training_set, tuning_folds
+from granusense.calibration.recipe import ModelSection, Recipe
+from granusense.calibration.setting import MOST_LOCAL_QUERIES, Setting, Treatment, hold_out
+from granusense.calibration.variants import Variant, variants
 from granusense.chemometrics.arrays import Array
 from granusense.chemometrics.pls import fit_pls
-from granusense.chemometrics.preprocess import SNV, SavitzkyGolay, Step, preprocess
 from granusense.chemometrics.scaling import Scaling
-from granusense.chemometrics.selection import vip
+from granusense.chemometrics.selection import select
 from granusense.errors import UserError
-from granusense.model.features import Features
+from granusense.files.progress import track
+from granusense.model.regression import Cell
 
 MOST_COMPONENTS = 20
-LOCALIZATIONS = (8.0, 4.0, 2.0, 1.0, 0.7, 0.5, 0.4, 0.3, 0.2)
+# With a spectrum, the coarser grid did as well in half the time.
+LOCALIZATIONS = {"tags": (2.0, 1.0, 0.6, 0.4, 0.25, 0.15), "spectrum": (2.0, 0.6, 0.25)}
+MOST_LOCAL_SEARCH_ROWS = 2000
+# `auto` averages its best cells, as the single best is mostly luck. Plain PLS wins if it comes this near.
+MOST_AVERAGED = 20
+WORST_AVERAGED = 1.3
+TIE = 1.01
 
 
-def vip_scores(X: Array, Y: Array, scaling: Scaling, folds: Folds) -> Array:
-    """From the PLS model with the lowest cross-validated error."""
-    errors = relative_error(hold_out(X, Y, scaling, folds, _most_components(X, folds)), Y)
-    return vip(fit_pls(X, Y, int(errors.argmin()) + 1, scaling), Y.std(axis=0, ddof=1))
+@dataclass(frozen=True)
+class Grid:
+    """One treatment's held-out results at each localization and component count."""
+
+    treatment: Treatment
+    localizations: list[float]
+    rmse: Array  # (L, A, M)
+    misses: Array | None  # (n, L, A, M), in each target's spreads; kept where cells may be averaged
+    error: Array  # (L, A): one figure over all targets; infinite where the recipe rules the cell out
 
 
-def important(scores: Array) -> list[int]:
-    # Equal inputs all score 1, give or take rounding.
-    return np.flatnonzero(scores >= 1 - 1e-9).tolist()
+@dataclass(frozen=True)
+class Choice:
+    setting: Setting
+    grids: list[Grid]
+    tag_importance: dict[str, float]
 
 
-def best_setting(recipe: Recipe, data: Dataset, folds: Folds) -> Setting:
-    scored = (
-        candidate
-        for treatment in _treatments(recipe.spectrum, data, folds)
-        for candidate in _candidates(recipe.model, treatment, data, folds)
-    )
-    return min(scored, key=lambda candidate: candidate[0])[1]
+def is_open(recipe: Recipe) -> bool:
+    model, spectrum = recipe.model, recipe.spectrum
+    fixed = model.components and (model.method == "pls" or model.localization) and not recipe.tags.select
+    return not fixed or bool(spectrum and (spectrum.select or None in (spectrum.preprocess, spectrum.scale)))
 
 
-def _treatments(section: SpectrumSection | None, data: Dataset, folds: Folds) -> Iterator[Treatment]:
-    if section is None:
-        yield Treatment(Features(), scale_spectrum=False)
-        return
-    for steps in _preprocessings(section, data.samples.spectra.shape[1]):
-        for scale in (False, True) if section.scale is None else (section.scale,):
-            features = Features(steps)
-            if section.select:
-                spectra = preprocess(data.samples.spectra, steps)
-                scores = vip_scores(spectra, data.Y, Scaling(scale, targets=True), folds)
-                features = replace(features, points=np.array(important(scores)))
-            yield Treatment(features, scale)
+def search(recipe: Recipe, datasets: list[Dataset], description: str = "Searching") -> list[Choice]:
+    """A choice for each data set, made without a look at the others. Their candidates share the workers."""
+    prepared = [_prepare(recipe, data) for data in datasets]
+    tried = variants(recipe.spectrum, datasets[0].inputs)
+    tasks = [delayed(_try)(recipe, variant, data, folds) for data, folds, _ in prepared for variant in tried]
+    results = track(Parallel(return_as="generator", prefer="threads")(tasks), description, len(tasks))
+    grids, choices = iter(list(results)), []
+    for data, _, importance in prepared:
+        own = list(islice(grids, len(tried)))
+        setting = Setting([tag.name for tag in data.inputs.tags], _best_cells(own))
+        choices.append(Choice(setting, own, importance))
+    return choices
 
 
-def _preprocessings(section: SpectrumSection, points: int) -> list[tuple[Step, ...]]:
-    if section.preprocess is None:
-        slope = SavitzkyGolay(window=min(15, points // 8 * 2 + 3), order=2, derivative=1)
-        return [(), (SNV(),), (slope,), (SNV(), slope)]
-    steps = tuple(entry.step() for entry in section.preprocess)
-    if any(isinstance(step, SavitzkyGolay) and step.window > points for step in steps):
-        raise UserError(f"spectrum.preprocess: the window is wider than the spectrum's {points} points")
-    return [steps]
+def _prepare(recipe: Recipe, data: Dataset) -> tuple[Dataset, Folds, dict[str, float]]:
+    if recipe.model.method != "pls":
+        data = data[evenly(len(data), MOST_LOCAL_SEARCH_ROWS)]
+    folds, names = tuning_folds(data, recipe.validation), [tag.name for tag in data.inputs.tags]
+    if not recipe.tags.select or not names:
+        return data, folds, {}
+    chosen = select(recipe.tags.select, data.samples.tags, data.Y, folds, Scaling(True, targets=True))
+    kept = data.with_tags([names[index] for index in chosen.kept])
+    return kept, folds, dict(zip(names, chosen.scores.tolist(), strict=True))
 
 
-def _candidates(
-    section: ModelSection, treatment: Treatment, data: Dataset, folds: Folds
-) -> Iterator[tuple[float, Setting]]:
+def _try(recipe: Recipe, variant: Variant, data: Dataset, folds: Folds) -> Grid:
+    section, treatment = recipe.model, variant.treatment(recipe.spectrum, data, folds)
     X, scaling = treatment.columns(data)
-    wanted = section.components or _most_components(X, folds)
-    possible = fit_pls(
-        X, data.Y, min(wanted, X.shape[1], smallest_training_set(folds) - 1), scaling
-    ).components
-    if not possible:
-        raise UserError("after preprocessing, nothing in the inputs varies with the targets; check the data")
+    room = min(X.shape[1], smallest_training_set(folds) - 1)
+    wanted = section.components or max(1, min(MOST_COMPONENTS, room, smallest_training_set(folds) - 2))
+    possible = fit_pls(X, data.Y, max(1, min(wanted, room)), scaling).components
     if section.components and possible < wanted:
         raise UserError(
             f"model.components is {wanted}, but {len(X)} rows of {X.shape[1]} inputs support only {possible} "
             "under cross-validation; lower it, or leave it out"
         )
-    local = (section.localization,) if section.localization else LOCALIZATIONS
-    grids: dict[str, list[tuple[float, ...]]] = {
-        "pls": [()],
-        "lwpls": [local],
-        "auto": [local] if section.localization else [(), local],
-    }
-    first = possible if section.components else 1
-    for localizations in grids[section.method]:
-        errors = relative_error(hold_out(X, data.Y, scaling, folds, possible, localizations), data.Y)
-        for localization, by_components in zip(localizations or [None], errors, strict=True):
-            components = first + int(by_components[first - 1 :].argmin())
-            yield by_components[components - 1], Setting(treatment, components, localization)
+    groups = _localizations(section, "spectrum" if data.inputs.spectrum else "tags")
+    rows = evenly(len(X), len(X) if section.method == "pls" else MOST_LOCAL_QUERIES)
+    held = [hold_out(X, data.Y, scaling, folds, max(possible, 1), group, rows).estimates for group in groups]
+    misses = np.concatenate(held, axis=1) - data.Y[rows, None, None]
+    rmse, spread = np.sqrt((misses**2).mean(axis=0)), data.Y.std(axis=0, ddof=1)
+    spread[spread == 0] = 1
+    error = np.sqrt(((rmse / spread) ** 2).mean(axis=-1))
+    error[:, : (section.components or 1) - 1] = inf
+    error[:, possible:] = inf
+    kept = misses / spread if section.method == "auto" else None
+    return Grid(treatment, [localization for group in groups for localization in group], rmse, kept, error)
 
 
-def _most_components(X: Array, folds: Folds) -> int:
-    return max(1, min(MOST_COMPONENTS, X.shape[1], smallest_training_set(folds) - 2))
+def _localizations(section: ModelSection, inputs: str) -> list[tuple[float, ...]]:
+    if section.localization:
+        return [(section.localization,)]
+    return [(inf,)] * (section.method != "lwpls") + [LOCALIZATIONS[inputs]] * (section.method != "pls")
+
+
+def _best_cells(grids: list[Grid]) -> dict[Treatment, tuple[Cell, ...]]:
+    # Sorting is stable, so of equal cells the simpler treatment and the fewer components come first.
+    ranked = sorted(
+        (
+            (grid, place)
+            for grid in grids
+            for place in np.ndindex(grid.error.shape)
+            if grid.error[place] < inf
+        ),
+        key=lambda entry: round(float(entry[0].error[entry[1]]), 12),
+    )
+    if not ranked:
+        raise UserError("after preprocessing, nothing in the inputs varies with the targets; check the data")
+    chosen = ranked[:1]
+    if grids[0].misses is not None:
+        best = ranked[0][0].error[ranked[0][1]]
+        chosen += [
+            (g, place) for g, place in ranked[1:MOST_AVERAGED] if g.error[place] <= WORST_AVERAGED * best
+        ]
+        mean = np.mean([g.misses[:, *place] for g, place in chosen if g.misses is not None], axis=0)
+        plain = next(((g, place) for g, place in ranked if g.localizations[place[0]] == inf), None)
+        if plain and plain[0].error[plain[1]] <= TIE * np.sqrt((mean**2).mean()) + 1e-9:
+            chosen = [plain]
+    cells = defaultdict(list)
+    for grid, (row, column) in chosen:
+        localization = grid.localizations[row]
+        cells[grid.treatment].append(Cell(column + 1, None if localization == inf else localization))
+    return {treatment: tuple(own) for treatment, own in cells.items()}

@@ -2,53 +2,88 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
 from granusense.calibration.dataset import Dataset
-from granusense.calibration.folds import Folds
-from granusense.chemometrics.arrays import Array
+from granusense.calibration.folds import Folds, evenly
+from granusense.chemometrics.arrays import Array, Index
 from granusense.chemometrics.pls import fit_pls
 from granusense.chemometrics.scaling import Scaling
 from granusense.chemometrics.validation import HeldOut, cross_validate_lwpls, cross_validate_pls
+from granusense.model.ensemble import Ensemble, Member, Verdicts, combine
 from granusense.model.features import Features
-from granusense.model.regression import GlobalRegression, LocalRegression, Regression
+from granusense.model.regression import Cell, GlobalRegression, LocalRegression, Scores, grid_of
 
 # Each held-out row of an LW-PLS model is a fit of its own, so large sets are sampled evenly.
-MOST_LOCAL_QUERIES = 1000
+MOST_LOCAL_QUERIES = 500
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Treatment:
     """How the inputs become columns, and how those are scaled."""
 
     features: Features
-    scale_spectrum: bool
+    scale_spectrum: bool = False
+    spectrum_weight: float | None = None
+    importance: Array | None = None  # of each point, where some were selected
 
     def columns(self, data: Dataset) -> tuple[Array, Scaling]:
-        X = self.features(data.samples)
+        X, tags = self.features(data.samples), len(data.inputs.tags)
         autoscale = np.full(X.shape[1], self.scale_spectrum)
-        autoscale[: len(data.inputs.tags)] = True
+        autoscale[:tags] = True
+        balance = (tags, self.spectrum_weight) if self.spectrum_weight and tags else None
         # Targets are scaled so that their units do not decide which of them is fitted best.
-        return X, Scaling(autoscale, targets=True)
+        return X, Scaling(autoscale, targets=True, balance=balance)
 
 
 @dataclass(frozen=True)
 class Setting:
-    treatment: Treatment
-    components: int
-    localization: float | None  # None: plain PLS
+    """The cells to average, by treatment. The very first did best."""
 
-    def fit(self, data: Dataset) -> Regression:
-        X, scaling = self.treatment.columns(data)
-        if self.localization is None:
-            return GlobalRegression(fit_pls(X, data.Y, self.components, scaling))
-        return LocalRegression(X, data.Y, scaling, self.components, self.localization)
+    tags: list[str]
+    cells: dict[Treatment, tuple[Cell, ...]]
 
-    def hold_out(self, data: Dataset, folds: Folds) -> HeldOut:
-        X, scaling = self.treatment.columns(data)
-        localizations = [self.localization] if self.localization else []
-        return hold_out(X, data.Y, scaling, folds, self.components, localizations, diagnostics=True)
+    @property
+    def treatment(self) -> Treatment:
+        return next(iter(self.cells))
+
+    @property
+    def cell(self) -> Cell:
+        return self.cells[self.treatment][0]
+
+    @property
+    def is_local(self) -> bool:
+        return any(cell.localization for cells in self.cells.values() for cell in cells)
+
+    def affordable(self, rows: int) -> Index:
+        return evenly(rows, MOST_LOCAL_QUERIES if self.is_local else rows)
+
+    def fit(self, data: Dataset) -> Ensemble:
+        members = []
+        for treatment, cells in self.cells.items():
+            X, scaling = treatment.columns(data.with_tags(self.tags))
+            if any(cell.localization for cell in cells):
+                members.append(Member(treatment.features, LocalRegression(X, data.Y, scaling, cells)))
+            else:
+                fit = fit_pls(X, data.Y, max(cell.components for cell in cells), scaling)
+                members.append(Member(treatment.features, GlobalRegression(fit, cells)))
+        return Ensemble(tuple(members))
+
+    def hold_out(self, data: Dataset, folds: Folds) -> tuple[Index, Verdicts]:
+        """The rows that were predicted, and their results."""
+        rows, scores = self.affordable(len(data)), []
+        for treatment, cells in self.cells.items():
+            X, scaling = treatment.columns(data.with_tags(self.tags))
+            localizations, places, counts = grid_of(cells)
+            held = hold_out(X, data.Y, scaling, folds, max(counts) + 1, localizations, rows, diagnostics=True)
+            assert held.t2 is not None
+            assert held.q is not None
+            scores.append(
+                Scores(held.estimates[:, places, counts], held.t2[:, 0, counts[0]], held.q[:, 0, counts[0]])
+            )
+        return rows, combine(scores)
 
 
 def hold_out(
@@ -57,17 +92,13 @@ def hold_out(
     scaling: Scaling,
     folds: Folds,
     components: int,
-    localizations: Sequence[float] = (),
+    localizations: Sequence[float],
+    rows: Index,
     diagnostics: bool = False,
 ) -> HeldOut:
-    """Cross-validate LW-PLS at each localization or, given none, plain PLS."""
-    if not localizations:
-        return cross_validate_pls(X, Y, folds, components, scaling, diagnostics)
-    rows = np.linspace(0, len(X) - 1, min(len(X), MOST_LOCAL_QUERIES)).round().astype(np.intp)
-    return cross_validate_lwpls(X, Y, folds, components, localizations, scaling, diagnostics, rows)
-
-
-def relative_error(held_out: HeldOut, Y: Array) -> Array:
-    """One figure (L, A) over all targets, each in units of its own spread."""
-    error: Array = np.sqrt(((held_out.rmse(Y) / Y.std(axis=0, ddof=1)) ** 2).mean(axis=-1))
-    return error
+    """Cross-validate on `rows`. Plain PLS, an infinite localization, has a much faster way of its own."""
+    if list(localizations) != [inf]:
+        return cross_validate_lwpls(X, Y, folds, components, localizations, scaling, diagnostics, rows)
+    held = cross_validate_pls(X, Y, folds, components, scaling, diagnostics)
+    t2, q = (None if values is None else values[rows] for values in (held.t2, held.q))
+    return HeldOut(rows, held.estimates[rows], t2, q)

@@ -25,9 +25,9 @@ def q_limit(held_out_q: Array, input_variance: float, confidence: float) -> floa
     return mean * relative_variance / 2 * float(special.chdtri(2 / relative_variance, 1 - confidence))
 
 
-def error_quantile(errors: Array, groups: Index, coverage: float) -> Array:
-    """The size (M,) that `coverage` of the errors (N, M) stay under, with every group weighted equally."""
+def error_quantile(errors: Array, groups: Index, coverage: float) -> float:
+    """The size that `coverage` of the errors stay under, with every group weighted equally."""
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     # The next sample is one more draw, so a finite set needs a slightly higher rank.
     level = min(1.0, coverage * (len(errors) + 1) / len(errors))
-    return np.quantile(np.abs(errors), level, axis=0, weights=1 / sizes[group], method="inverted_cdf")
+    return float(np.quantile(np.abs(errors), level, weights=1 / sizes[group], method="inverted_cdf"))

@@ -1,7 +1,7 @@
 """Spectral preprocessing. Each step treats every row of an (N, K) array on its own."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import factorial
 from typing import Literal
 
@@ -53,10 +53,51 @@ class SavitzkyGolay:
         return f"Savitzky-Golay (window {self.window}, order {self.order}, derivative {self.derivative})"
 
 
-Step = SNV | SavitzkyGolay
+@dataclass(frozen=True, eq=False)
+class MSC:
+    """Multiplicative scatter correction: removes the offset and gain that best fit a reference spectrum."""
+
+    reference: Array
+    kind: Literal["msc"] = "msc"
+
+    def __call__(self, spectra: Array) -> Array:
+        shape = self.reference - self.reference.mean()
+        gain = spectra @ shape / (shape @ shape)
+        corrected: Array = (spectra - spectra.mean(axis=1, keepdims=True)) / gain[:, None]
+        return corrected + self.reference.mean()
+
+    def __str__(self) -> str:
+        return "MSC"
 
 
-def preprocess(spectra: Array, steps: tuple[Step, ...]) -> Array:
+@dataclass(frozen=True)
+class Detrend:
+    """Removes the parabola that fits each spectrum best."""
+
+    kind: Literal["detrend"] = "detrend"
+
+    def __call__(self, spectra: Array) -> Array:
+        basis = _parabolas(spectra.shape[1])
+        detrended: Array = spectra - spectra @ basis @ basis.T
+        return detrended
+
+    def __str__(self) -> str:
+        return "detrend"
+
+
+@cache
+def _parabolas(points: int) -> Array:
+    return np.asarray(np.linalg.qr(np.vander(np.linspace(-1, 1, points), 3)).Q)
+
+
+Step = SNV | MSC | Detrend | SavitzkyGolay
+
+
+def preprocess(spectra: Array, steps: tuple[Step, ...], breaks: tuple[int, ...] = ()) -> Array:
+    """`breaks` are where further ranges begin. No curve is fitted across the gap between two."""
     for step in steps:
-        spectra = step(spectra)
+        if breaks and isinstance(step, Detrend | SavitzkyGolay):
+            spectra = np.hstack([step(part) for part in np.split(spectra, breaks, axis=1)])
+        else:
+            spectra = step(spectra)
     return spectra

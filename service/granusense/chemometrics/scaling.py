@@ -16,15 +16,23 @@ class Scaling:
 
     autoscale: bool | Mask = False
     targets: bool = False
+    # The columns from this one on get, together, this many times the variance of those before them.
+    balance: tuple[int, float] | None = None
 
     @property
     def fixed(self) -> bool:
         """Whether the divisors are the same for any data."""
-        return not np.any(self.autoscale)
+        return not np.any(self.autoscale) and self.balance is None
 
     def divisors(self, variance: Array) -> Array:
         """(K,) divisors from (K,) column variances; 1 for unscaled and constant columns."""
-        return np.sqrt(np.where(self.autoscale & (variance > 0), variance, 1.0))
+        squares = np.where(self.autoscale & (variance > 0), variance, 1.0)
+        if self.balance:
+            first, weight = self.balance
+            before, after = (float(block.sum()) for block in np.split(variance / squares, [first]))
+            if before and after:
+                squares[first:] *= after / (weight * before)
+        return np.sqrt(squares)
 
     def target_divisors(self, variance: Array) -> Array:
         """(..., M) divisors from (..., M) target variances."""

@@ -9,37 +9,48 @@ def calibrate(
     recipe: Annotated[Path, typer.Argument(help="The recipe, a TOML file.")],
     out: Annotated[Path, typer.Option(help="The folder for <name>.gsm and the report <name>.html.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Cores for the search; all by default.")] = None,
+    cluster: Annotated[
+        str | None, typer.Option(envvar="GRANUSENSE_CLUSTER", help="A Dask scheduler to search on instead.")
+    ] = None,
 ) -> None:
     """Build a model and its report from a recipe."""
-    figures = calibrate_into(recipe, out)
+    figures = calibrate_into(recipe, out, jobs or -1, cluster)
     for line in figures["account"]:
         typer.echo(line, err=True)
     typer.echo(json.dumps(figures, indent=2) if as_json else _summary(figures))
 
 
-def calibrate_into(recipe: Path, folder: Path) -> dict[str, Any]:
+def calibrate_into(recipe: Path, folder: Path, jobs: int = -1, cluster: str | None = None) -> dict[str, Any]:
     from granusense.calibration.calibrate import calibrate
     from granusense.calibration.report import render_report
+    from granusense.calibration.summary import summarise
     from granusense.files.output import write_whole
 
-    calibration = calibrate(recipe)
+    calibration = calibrate(recipe, jobs, cluster)
     model, report = (folder / f"{calibration.model.name}.{suffix}" for suffix in ("gsm", "html"))
     write_whole(report, render_report(calibration).encode())
     write_whole(model, calibration.file)
-    return {"model": str(model), "report": str(report), **calibration.figures}
+    return {"model": str(model), "report": str(report), **summarise(calibration)}
 
 
 def _summary(figures: dict[str, Any]) -> str:
-    lines = [f"{figures['model']} ({figures['method']}, {figures['components']} components)"]
+    method = f"{figures['method']}, {figures['components']} components"
+    if len(figures["averaged"]) > 1:
+        method = f"the mean of {len(figures['averaged'])} settings, led by {method}"
+    lines = [f"{figures['model']} ({method})"]
     if figures["simulated"]:
         lines.append("  simulated data: these errors say nothing about a real process")
     if figures["tags"]:
         lines.append(f"  tags: {', '.join(figures['tags'])}")
+    unseen = "batches" if (figures["batches"] or 0) >= 3 else "blocks of rows"
     for name, target in figures["targets"].items():
-        line = f"  {name}: RMSECV {target['rmsecv']:.3g} {target['unit']}"
+        unit = target["unit"]
+        line = f"  {name}: error {target['expected_error']:.3g} {unit} on unseen {unseen}"
+        line += f"; RMSECV {target['rmsecv']:.3g}"
         if target["rmsep"] is not None:
-            line += (
-                f", RMSEP {target['rmsep']:.3g} {target['unit']}, {target['valid']:.0%} of test rows valid"
-            )
+            line += f"; RMSEP {target['rmsep']:.3g}, with {1 - target['rejected']:.0%} of test rows valid"
         lines.append(line)
+    for batch, methods in figures["outlier_batches"].items():
+        lines.append(f"  batch {batch} stands out ({', '.join(methods)}); it was kept")
     return "\n".join([*lines, f"  report: {figures['report']}"])

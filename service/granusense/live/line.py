@@ -10,6 +10,7 @@ from granusense.live.predictor import Predictor, ToUTC
 from granusense.model.buffer import Batch
 from granusense.model.model import Model
 from granusense.model.prediction import Prediction, Status
+from granusense.model.sizes import disorder, ordered_pairs
 
 # Tags are kept this much longer than any window, for sources that lag behind each other.
 SLACK = 10.0
@@ -23,6 +24,7 @@ class Line:
         self.intake = Intake(config)
         self.state = self.without_data("nothing has been predicted yet")
         self._to_utc = to_utc
+        self._size_pairs = ordered_pairs(config.outputs)
         self._predictors: dict[str, Predictor] = {}
         self._outgoing: dict[str, Predictor] = {}  # they speak until their successors' windows are full
         self._refusals: dict[str, str] = {}
@@ -75,6 +77,11 @@ class Line:
             outputs[target] = _choose(
                 [results[name][target] if name in results else self._absent(name) for name in section.models]
             )
+        # Percentiles may come from separate models, none of which can see that they cross.
+        if crossed := disorder(self._size_pairs, {name: o.prediction.value for name, o in outputs.items()}):
+            for name in {name for pair in self._size_pairs for name in pair if outputs[name].position}:
+                withheld = outputs[name].prediction._replace(status=Status.OUT_OF_MODEL, reason=crossed)
+                outputs[name] = Output(withheld, 0, outputs[name].skipped)
         batch, phase = self.intake.buffer.batches.latest, self.intake.buffer.phases.latest
         return LineState(
             self.name,

@@ -15,9 +15,10 @@ class Features:
 
     steps: tuple[Step, ...] = ()
     points: Index | None = None  # None: all of them
+    breaks: tuple[int, ...] = ()  # where further ranges of the spectrum begin
 
     def treat(self, samples: Samples) -> Samples:
-        return Samples(samples.tags, preprocess(samples.spectra, self.steps))
+        return Samples(samples.tags, preprocess(samples.spectra, self.steps, self.breaks))
 
     def columns(self, treated: Samples) -> Array:
         spectra = treated.spectra if self.points is None else treated.spectra[:, self.points]

@@ -21,6 +21,12 @@ class Target:
     error: float  # half the 95 % interval, at the centre of the model
     min: float | None = None  # what is physically possible
     max: float | None = None
+    growth: float = 0.0  # the error goes with this power of the level; `error` holds at `high`
+
+    def half_width(self, estimate: float) -> float:
+        if not self.growth:
+            return self.error
+        return self.error * float((max(estimate, self.low) / self.high) ** self.growth)
 
     def objection(self, estimate: float) -> str | None:
         margin = RANGE_MARGIN * (self.high - self.low)
@@ -61,6 +67,7 @@ class Gates:
     q_limit: float
     checks: tuple[InputCheck, ...]
     rows: int  # in the calibration
+    spread_limits: tuple[float, ...]  # by target, on the disagreement among averaged settings
 
 
 def interval_widening(t2: Array, rows: int) -> Array:

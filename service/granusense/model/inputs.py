@@ -55,6 +55,7 @@ class SpectrumInput:
     axis: Axis  # the rising part of it that the model uses
     average: int = 1  # consecutive spectra in one prediction
     signal: str | None = None  # of the calibration data, where that said
+    breaks: tuple[int, ...] = ()  # the points of `axis` at which a further range begins
 
     def align(self, spectrum: Spectrum) -> Array:
         axis = spectrum.axis or self.recorded

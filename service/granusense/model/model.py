@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from math import isfinite
 from typing import Any
 
@@ -10,13 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from granusense.chemometrics.arrays import Array
+from granusense.model.ensemble import Ensemble
 from granusense.model.explain import worst_input
-from granusense.model.features import Features
 from granusense.model.gates import Gates, Target, interval_widening
 from granusense.model.inputs import Inputs, Samples
 from granusense.model.prediction import Prediction, Problem, Status, bad_input
-from granusense.model.regression import Regression
+from granusense.model.sizes import disorder, ordered_pairs
 from granusense.model.spectrum import Axis, SignalType, Spectrum
+from granusense.model.units import quantity
 
 Outputs = dict[str, Prediction]
 
@@ -36,15 +38,14 @@ class Model:
     name: str
     targets: tuple[Target, ...]
     inputs: Inputs
-    features: Features
-    regression: Regression
+    ensemble: Ensemble
     gates: Gates
     provenance: Provenance = field(repr=False)
     id: str = ""  # the start of its file's checksum
 
     @property
     def heavy(self) -> bool:
-        return self.regression.work > HEAVY
+        return self.ensemble.work > HEAVY
 
     @property
     def units(self) -> dict[str, str]:
@@ -94,37 +95,50 @@ class Model:
     @np.errstate(all="ignore")  # whatever is not finite is refused below
     def _predict(self, samples: Samples, time: datetime | None) -> list[Outputs]:
         gates = self.gates
-        treated = self.features.treat(samples)
-        scores = self.regression.score(self.features.columns(treated))
+        treated, verdicts = self.ensemble.score(samples)
         rows = zip(
-            scores.estimates.tolist(),
-            scores.t2.tolist(),
-            scores.q.tolist(),
-            interval_widening(scores.t2, gates.rows).tolist(),
+            *(values.tolist() for values in verdicts),
+            interval_widening(verdicts.t2, gates.rows).tolist(),
             *(check.share_of_limit(treated).tolist() for check in gates.checks),
             strict=True,
         )
         predictions = []
         reason: str | None
-        for row, (estimates, t2, q, widening, *checks) in enumerate(rows):
+        for row, (estimates, spreads, t2, q, widening, *checks) in enumerate(rows):
             if not isfinite(sum(estimates) + t2 + q + sum(checks)):
                 predictions.append(self.withhold(bad_input("the inputs give no finite result"), time))
                 continue
             if max(checks) > 1 or q > gates.q_limit or t2 > gates.t2_limit:
                 reason = self._explain(treated[row : row + 1], checks, q)
             else:
-                reason = next(filter(None, map(Target.objection, self.targets, estimates)), None)
+                reason = self._objection(estimates, spreads)
             status = Status.OUT_OF_MODEL if reason else Status.VALID
             diagnostics = (t2, gates.t2_limit, q, gates.q_limit, max(checks))
             outputs = {}
             for target, estimate in zip(self.targets, estimates, strict=True):
-                error = target.error * widening
+                error = target.half_width(estimate) * widening
                 interval = (target.possible(estimate - error), target.possible(estimate + error))
                 outputs[target.name] = Prediction(
                     status, reason, time, target.unit, self.name, self.id, estimate, *interval, *diagnostics
                 )
             predictions.append(outputs)
         return predictions
+
+    def _objection(self, estimates: list[float], spreads: list[float]) -> str | None:
+        """What is wrong with the estimates themselves."""
+        for target, estimate, spread, limit in zip(
+            self.targets, estimates, spreads, self.gates.spread_limits, strict=True
+        ):
+            if objection := target.objection(estimate):
+                return objection
+            if spread > limit:
+                return f"the model's settings disagree on {target.name}, by {quantity(spread, target.unit)}"
+        pairs = self._size_pairs
+        return disorder(pairs, dict(zip(self.units, estimates, strict=True))) if pairs else None
+
+    @cached_property
+    def _size_pairs(self) -> list[tuple[str, str]]:
+        return ordered_pairs(self.units)
 
     def _explain(self, treated: Samples, checks: list[float], q: float) -> str:
         """The input checks speak first: they point at a failed sensor more surely than Q or T²."""
@@ -136,9 +150,10 @@ class Model:
                 return f"{subject} is unlike the calibration spectra"
             subject = worst_input(self.inputs, tags, check.pca.blame(tags), nothing, None)
             return f"{subject} {_MISFIT if len(tags) > 1 else _FAR}"
-        t2_parts, q_parts = self.regression.contributions(self.features.columns(treated)[0])
+        lead = self.ensemble.lead
+        t2_parts, q_parts = lead.regression.contributions(lead.features.columns(treated)[0])
         parts: Array = q_parts if q > self.gates.q_limit else t2_parts
-        subject = worst_input(self.inputs, tags, parts[: len(tags)], parts[len(tags) :], self.features.points)
+        subject = worst_input(self.inputs, tags, parts[: len(tags)], parts[len(tags) :], lead.features.points)
         return f"{subject} {_MISFIT if parts is q_parts else _FAR}"
 
 

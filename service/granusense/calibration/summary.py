@@ -1,0 +1,75 @@
+"""A calibration as plain figures, for JSON and for the report."""
+
+from dataclasses import asdict
+from typing import Any
+
+from granusense.calibration.calibrate import Calibration
+from granusense.calibration.figures import accuracy, performance
+from granusense.calibration.folds import scheme_for
+
+_HEADLINE = ("bias", "slope", "intercept", "r2", "rpd", "rer", "prl", "rpiq", "coverage", "rejected")
+
+
+def summarise(calibration: Calibration) -> dict[str, Any]:
+    model, data, rows, setting = (
+        calibration.model,
+        calibration.data,
+        calibration.rows,
+        calibration.choice.setting,
+    )
+    settings = [
+        {
+            "method": "lwpls" if cell.localization else "pls",
+            **asdict(cell),
+            "preprocess": [str(step) for step in treatment.features.steps],
+            "scale": treatment.scale_spectrum,
+            "weight": treatment.spectrum_weight,
+        }
+        for treatment, cells in setting.cells.items()
+        for cell in cells
+    ]
+    points, spectrum = setting.treatment.features.points, model.inputs.spectrum
+    return {
+        "model_id": model.id,
+        "simulated": data.simulated,
+        **settings[0],
+        "averaged": settings,
+        "tags": setting.tags,
+        calibration.recipe.tags.select or "vip": calibration.choice.tag_importance,
+        "points": spectrum.axis.points[points].tolist() if spectrum and points is not None else None,
+        "scheme": scheme_for(rows, calibration.recipe.validation),
+        "rows": {
+            "calibration": len(rows),
+            "test": len(calibration.test),
+            "left_out": {why: len(lost) for why, lost in data.left_out.items()},
+        },
+        "account": data.account(),
+        "batches": None if rows.batches is None else len(set(rows.batches)),
+        "outlier_batches": {
+            name: list(f.flagged_by) for name, f in calibration.findings.items() if f.flagged_by
+        },
+        "targets": {target.name: _target(calibration, index) for index, target in enumerate(model.targets)},
+    }
+
+
+def _target(calibration: Calibration, index: int) -> dict[str, Any]:
+    target, Y = calibration.model.targets[index], calibration.rows.Y[:, index]
+    lab_error = calibration.recipe.targets[target.name].lab_error
+    fitted, validated, unseen = (
+        accuracy(estimates.values[:, index], Y[estimates.rows], lab_error)
+        for estimates in (calibration.fitted, calibration.cross_validated, calibration.unseen)
+    )
+    unseen["rejected"] = float(1 - calibration.gating.passed.mean())
+    predictions = [outputs[target.name] for outputs in calibration.test]
+    test = performance(predictions, calibration.data.test.Y[:, index], lab_error) if predictions else None
+    return {
+        "unit": target.unit,
+        "expected_error": unseen["rmse"],
+        "rmsec": fitted["rmse"],
+        "rmsecv": validated["rmse"],
+        "rmsep": test["rmse"] if test else None,
+        "q2": unseen["r2"],
+        **{name: (test or unseen).get(name) for name in _HEADLINE},
+        "sets": {"fitted": fitted, "cross_validated": validated, "unseen": unseen, "test": test},
+        "comparison": calibration.comparison.get(target.name),
+    }
