@@ -163,6 +163,26 @@ class ValidationSection(Section):
         return self
 
 
+class Limits(Section):
+    min_rows: int | None = Field(None, ge=1)
+    max_rmsep: float | None = Field(None, gt=0)
+    max_bias: float | None = Field(None, gt=0)  # in either direction
+    slope: Span | None = None
+    min_r2: float | None = Field(None, le=1)
+    min_rpd: float | None = Field(None, gt=0)
+    min_coverage: float | None = Field(None, ge=0, le=1)
+    max_rejected: float | None = Field(None, ge=0, le=1)
+
+
+class CriteriaSection(Limits):
+    targets: dict[str, Limits] = {}
+
+    def of(self, target: str) -> dict[str, Any]:
+        """The limits for all targets, overridden by this target's own."""
+        shared = self.model_dump(exclude={"targets"}, exclude_none=True)
+        return shared | self.targets.get(target, Limits()).model_dump(exclude_none=True)
+
+
 class Recipe(Section):
     name: Name
     targets: dict[Name, Annotated[TargetSection, shorthand("unit")]] = Field(min_length=1)
@@ -171,6 +191,7 @@ class Recipe(Section):
     spectrum: SpectrumSection | None = None
     model: ModelSection = ModelSection()
     validation: ValidationSection = ValidationSection()
+    criteria: CriteriaSection = CriteriaSection()
 
     def stored(self) -> dict[str, Any]:
         """For the model file, with bare file names: a folder would tie the model's id to one machine."""
@@ -206,6 +227,9 @@ class Recipe(Section):
             raise ValueError(f'scheme = "{self.validation.scheme}" needs the batch column; set data.batch')
         if self.data.exclude and not self.data.batch:
             raise ValueError("data.exclude names batches, so it needs the batch column; set data.batch")
+        for name in self.criteria.targets:
+            if name not in self.targets:
+                raise ValueError(f'criteria.targets: "{name}" is no target; {suggestion(name, self.targets)}')
         if self.spectrum and self.spectrum.weight and not tags:
             raise ValueError("spectrum.weight weighs the spectrum against the tags, and there are none")
         return self
