@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint chaos bench constraints
+.PHONY: demo test lint chaos accuracy bench constraints
 
 demo: $(INSTALLED)
 	$(BIN)/granusense demo $(ARGS)
@@ -19,9 +19,14 @@ lint: $(INSTALLED)-dev
 chaos: $(INSTALLED)-dev
 	$(BIN)/pytest -q -s tests/system/chaos.py
 
+accuracy: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks.accuracy $(DATA)
+
 bench: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.lwpls
 	$(BIN)/python -m benchmarks.cross_validation
+	$(BIN)/python -m benchmarks.selection
+	$(BIN)/python -m benchmarks.tables
 
 # Pins the newest versions that pyproject.toml allows, for every platform.
 constraints: $(BIN)/python

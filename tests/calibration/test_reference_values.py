@@ -19,7 +19,7 @@ def test_pls_on_eight_tags_fails_at_commercial_scale(tmp_path):
     figures = calibrate(tmp_path, granulation(tags={"columns": EIGHT_TAGS}, model={"method": "pls"}))
     assert figures["components"] == 6
     assert errors(figures) == (approx(1.581, abs=5e-4), approx(27.19, abs=5e-3))
-    assert figures["targets"]["lod"]["valid"] == 0
+    assert figures["targets"]["lod"]["rejected"] == 1
 
 
 def test_vip_keeps_the_four_scale_free_tags(tmp_path):

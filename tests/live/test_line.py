@@ -148,3 +148,17 @@ def test_the_buffer_is_bounded(merged, simulated):
             time, context(time), tags(time, simulated[time % 2]), spectrum(time, simulated[time % 2])
         )
     assert max(len(signal.times) for signal in merged.line.intake.signals.values()) < 30
+
+
+def test_percentiles_from_separate_models_never_cross(models, simulated):
+    sizes = models["sizes"]
+    swapped = (
+        *(replace(t, name=f"other_{n}") for n, t in enumerate(sizes.targets[:4])),
+        replace(sizes.targets[4], name="dv10"),
+    )
+    coarse = replace(sizes, name="coarse", targets=swapped)
+    outputs = {"dv10": {"models": ["coarse"]}, "dv50": {"models": ["sizes"]}}
+    bench = Bench(sizes, coarse, target="dv50", outputs=outputs)
+    dv50 = bench.deliver(1, context(1), tags(1, simulated[0]), spectrum(1, simulated[0]))
+    assert "would be above dv50" in dv50.reason
+    assert [output.prediction.value for output in bench.line.state.outputs.values()] == [None, None]

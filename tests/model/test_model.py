@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from granusense.model.prediction import Status
+from granusense.model.sizes import ordered_pairs
 from granusense.model.spectrum import Axis
 from tests.support.recipes import COMMERCIAL, FOUR_TAGS, spectrum_of
 
@@ -86,3 +87,19 @@ def test_the_axis_may_run_backwards_in_another_unit(models, simulated):
     wavenumbers = 1e7 / model.inputs.spectrum.axis.points
     turned = model.predict(spectrum=spectrum[::-1], axis=Axis(wavenumbers[::-1], "cm-1"))
     assert turned["lod"].value == model.predict(spectrum=spectrum)["lod"].value is not None
+
+
+def test_crossed_percentiles_are_not_valid(models, simulated):
+    sizes, row = models["sizes"], simulated[0]
+    targets = (
+        replace(t, name=name)
+        for t, name in zip(sizes.targets, ("Dv10", "Dv25", "Dv90", "Dv75", "Dv50"), strict=True)
+    )
+    outputs = replace(sizes, targets=tuple(targets)).predict(row, spectrum_of(row))
+    assert {output.value for output in outputs.values()} == {None}
+    assert "would be above" in outputs["Dv50"].reason
+
+
+def test_only_percentiles_of_one_distribution_are_ordered():
+    names = ["dv90", "dv10", "d50_dry", "d10_dry", "lod10", "lod20", "dn50"]
+    assert ordered_pairs(names) == [("d10_dry", "d50_dry"), ("dv10", "dv90")]

@@ -1,6 +1,6 @@
 """The whole calibration, from recipe to model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from granusense.calibration.nested import Estimates, choose_and_validate
 from granusense.calibration.recipe import BATCH_END_SCHEMES, Recipe
 from granusense.calibration.search import Choice
 from granusense.calibration.workers import workers
-from granusense.chemometrics.outliers import BatchFinding, screen_batches
+from granusense.chemometrics.outliers import BatchFinding, batch_distances, screen_batches
 from granusense.errors import UserError
 from granusense.files.settings import read_settings
 from granusense.model import gsm
@@ -129,4 +129,9 @@ def _screen(choice: Choice, rows: Dataset) -> dict[str, BatchFinding]:
         return {}
     names, numbers = np.unique(rows.batches, return_inverse=True)
     X, scaling = choice.setting.treatment.columns(rows)
-    return dict(zip(names.tolist(), screen_batches(X, rows.Y, numbers, scaling), strict=True))
+    findings = screen_batches(X, rows.Y, numbers, scaling)
+    if rows.inputs.tags and rows.inputs.spectrum:  # where the spectrum would drown one biased tag
+        for number in np.flatnonzero(batch_distances(rows.samples.tags, numbers).flagged):
+            flagged_by = tuple(dict.fromkeys(("mahalanobis", *findings[number].flagged_by)))
+            findings[number] = replace(findings[number], flagged_by=flagged_by)
+    return dict(zip(names.tolist(), findings, strict=True))

@@ -29,6 +29,9 @@ MOST_LOCAL_SEARCH_ROWS = 2000
 MOST_AVERAGED = 20
 WORST_AVERAGED = 1.3
 TIE = 1.01
+# Holding out one of a few batches tests extrapolation, which ranks settings badly. Tags, unlike spectra, are
+# too few to recognise a batch by, so `auto` then leaves out single rows.
+FEW_BATCHES, FEW_ROWS = 6, 100
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,11 @@ def search(recipe: Recipe, datasets: list[Dataset], description: str = "Searchin
     """A choice for each data set, made without a look at the others. Their candidates share the workers."""
     prepared = [_prepare(recipe, data) for data in datasets]
     tried = variants(recipe.spectrum, datasets[0].inputs)
-    tasks = [delayed(_try)(recipe, variant, data, folds) for data, folds, _ in prepared for variant in tried]
+    tasks = [
+        delayed(_try)(recipe, variant, data, folds, exact=number == 0)
+        for number, (data, folds, _) in enumerate(prepared)
+        for variant in tried
+    ]
     results = track(Parallel(return_as="generator", prefer="threads")(tasks), description, len(tasks))
     grids, choices = iter(list(results)), []
     for data, _, importance in prepared:
@@ -73,6 +80,9 @@ def _prepare(recipe: Recipe, data: Dataset) -> tuple[Dataset, Folds, dict[str, f
     if recipe.model.method != "pls":
         data = data[evenly(len(data), MOST_LOCAL_SEARCH_ROWS)]
     folds, names = tuning_folds(data, recipe.validation), [tag.name for tag in data.inputs.tags]
+    open_to_auto = recipe.model.method == "auto" and not recipe.validation.scheme
+    if open_to_auto and not data.inputs.spectrum and len(folds) <= FEW_BATCHES and len(data) <= FEW_ROWS:
+        folds = list(np.arange(len(data))[:, None])
     if not recipe.tags.select or not names:
         return data, folds, {}
     chosen = select(recipe.tags.select, data.samples.tags, data.Y, folds, Scaling(True, targets=True))
@@ -80,13 +90,14 @@ def _prepare(recipe: Recipe, data: Dataset) -> tuple[Dataset, Folds, dict[str, f
     return kept, folds, dict(zip(names, chosen.scores.tolist(), strict=True))
 
 
-def _try(recipe: Recipe, variant: Variant, data: Dataset, folds: Folds) -> Grid:
+def _try(recipe: Recipe, variant: Variant, data: Dataset, folds: Folds, exact: bool) -> Grid:
+    """Unless `exact`, the data is a validation fold, which may get fewer components than asked for."""
     section, treatment = recipe.model, variant.treatment(recipe.spectrum, data, folds)
     X, scaling = treatment.columns(data)
     room = min(X.shape[1], smallest_training_set(folds) - 1)
     wanted = section.components or max(1, min(MOST_COMPONENTS, room, smallest_training_set(folds) - 2))
     possible = fit_pls(X, data.Y, max(1, min(wanted, room)), scaling).components
-    if section.components and possible < wanted:
+    if exact and section.components and possible < wanted:
         raise UserError(
             f"model.components is {wanted}, but {len(X)} rows of {X.shape[1]} inputs support only {possible} "
             "under cross-validation; lower it, or leave it out"
@@ -98,7 +109,7 @@ def _try(recipe: Recipe, variant: Variant, data: Dataset, folds: Folds) -> Grid:
     rmse, spread = np.sqrt((misses**2).mean(axis=0)), data.Y.std(axis=0, ddof=1)
     spread[spread == 0] = 1
     error = np.sqrt(((rmse / spread) ** 2).mean(axis=-1))
-    error[:, : (section.components or 1) - 1] = inf
+    error[:, : min(section.components or 1, possible) - 1] = inf
     error[:, possible:] = inf
     kept = misses / spread if section.method == "auto" else None
     return Grid(treatment, [localization for group in groups for localization in group], rmse, kept, error)

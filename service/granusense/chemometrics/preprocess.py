@@ -64,7 +64,7 @@ class MSC:
         shape = self.reference - self.reference.mean()
         gain = spectra @ shape / (shape @ shape)
         corrected: Array = (spectra - spectra.mean(axis=1, keepdims=True)) / gain[:, None]
-        return corrected + self.reference.mean()
+        return corrected + float(self.reference.mean())
 
     def __str__(self) -> str:
         return "MSC"
