@@ -3,7 +3,9 @@ import asyncio
 import pytest
 from asyncua import ua
 
+from granusense.config.server import ServerSection
 from granusense.opcua import link, session
+from granusense.opcua.security import SecureClient
 from tests.support.faults import FAULTS, running_rig, suffer
 from tests.support.plc import RESULTS, Plc, T, node
 from tests.support.recipes import FOUR_TAGS
@@ -174,3 +176,13 @@ async def test_an_input_under_another_spelling_is_not_written(model_files, tmp_p
         await api.shows(status="valid")
         await until(lambda: api.metric("write_failures_total"))
         assert (plc.holds(TAG), plc.holds("LodStatus")) == (PLANT[TAG], 0)
+
+
+async def test_a_port_that_closes_before_the_hello_costs_no_timeout():
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as listener:
+        url = f"opc.tcp://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        client = SecureClient(ServerSection(url=url, security="none"), timeout=1)
+        await client.connect_socket()
+        await until(lambda: client.uaclient.protocol.is_closed)
+        with pytest.raises(ConnectionError):
+            await client.send_hello()

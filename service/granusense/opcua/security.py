@@ -57,6 +57,12 @@ class SecureClient(Client):  # type: ignore[misc]
             self.user_certificate, self.user_private_key = pair
             self.expiries["user"] = pair[0].not_valid_after_utc
 
+    async def send_hello(self) -> None:
+        # Where a proxy accepts and closes at once, asyncua would wait its whole timeout for an answer.
+        if self.uaclient.protocol.is_closed:
+            raise ConnectionError("it closed the connection")
+        await super().send_hello()
+
     async def open_secure_channel(self, renew: bool = False) -> None:
         self._introduced = True
         if renew:
