@@ -1,12 +1,14 @@
 """The whole calibration, from recipe to model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from granusense.calibration.batch_end import predict_batch_ends
+from granusense.calibration.blind_spots import BlindSpot, find_blind_spots
 from granusense.calibration.comparison import compare_blocks
 from granusense.calibration.dataset import Dataset
 from granusense.calibration.folds import (
@@ -48,6 +50,10 @@ class Calibration:
     test: list[Outputs]
     findings: dict[str, BatchFinding]
     comparison: dict[str, dict[str, Any]]
+
+    @cached_property
+    def blind_spots(self) -> dict[str, BlindSpot]:
+        return find_blind_spots(self.model, self.rows.samples)
 
 
 def calibrate(recipe_file: Path, jobs: int = -1, cluster: str | None = None) -> Calibration:

@@ -48,6 +48,7 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
         "outlier_batches": {
             name: list(f.flagged_by) for name, f in calibration.findings.items() if f.flagged_by
         },
+        "blind_spots": {name: asdict(spot) for name, spot in calibration.blind_spots.items()},
         "targets": {target.name: _target(calibration, index) for index, target in enumerate(model.targets)},
     }
 
