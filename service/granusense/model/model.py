@@ -18,6 +18,7 @@ from granusense.model.inputs import Inputs, Samples
 from granusense.model.prediction import Prediction, Problem, Status, bad_input
 from granusense.model.sizes import disorder, ordered_pairs
 from granusense.model.spectrum import Axis, SignalType, Spectrum
+from granusense.model.transfer import Transfer
 from granusense.model.units import quantity
 
 Outputs = dict[str, Prediction]
@@ -31,6 +32,7 @@ class Provenance:
     recipe: dict[str, Any]
     data_sha256: str
     simulated: bool = False
+    transfer: dict[str, Any] | None = None  # the parent model, and the data that adapted it
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,7 @@ class Model:
     gates: Gates
     provenance: Provenance = field(repr=False)
     id: str = ""  # the start of its file's checksum
+    transfer: Transfer | None = field(default=None, repr=False)
 
     @property
     def heavy(self) -> bool:
@@ -94,8 +97,8 @@ class Model:
 
     @np.errstate(all="ignore")  # whatever is not finite is refused below
     def _predict(self, samples: Samples, time: datetime | None) -> list[Outputs]:
-        gates = self.gates
-        treated, verdicts = self.ensemble.score(samples)
+        gates, ensemble, transfer = self.gates, self.ensemble, self.transfer
+        treated, verdicts = transfer.score(ensemble, samples) if transfer else ensemble.score(samples)
         rows = zip(
             *(values.tolist() for values in verdicts),
             interval_widening(verdicts.t2, gates.rows).tolist(),
@@ -143,17 +146,18 @@ class Model:
     def _explain(self, treated: Samples, checks: list[float], q: float) -> str:
         """The input checks speak first: they point at a failed sensor more surely than Q or T²."""
         tags, nothing = treated.tags[0], np.empty(0)
+        inputs = self.transfer.original if self.transfer else self.inputs
         if max(checks) > 1:
             check = self.gates.checks[checks.index(max(checks))]
             if check.block == "spectra":
-                subject = worst_input(self.inputs, tags, nothing, check.pca.blame(treated.spectra[0]), None)
+                subject = worst_input(inputs, tags, nothing, check.pca.blame(treated.spectra[0]), None)
                 return f"{subject} is unlike the calibration spectra"
-            subject = worst_input(self.inputs, tags, check.pca.blame(tags), nothing, None)
+            subject = worst_input(inputs, tags, check.pca.blame(tags), nothing, None)
             return f"{subject} {_MISFIT if len(tags) > 1 else _FAR}"
         lead = self.ensemble.lead
         t2_parts, q_parts = lead.regression.contributions(lead.features.columns(treated)[0])
         parts: Array = q_parts if q > self.gates.q_limit else t2_parts
-        subject = worst_input(self.inputs, tags, parts[: len(tags)], parts[len(tags) :], lead.features.points)
+        subject = worst_input(inputs, tags, parts[: len(tags)], parts[len(tags) :], lead.features.points)
         return f"{subject} {_MISFIT if parts is q_parts else _FAR}"
 
 
