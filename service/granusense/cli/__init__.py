@@ -13,7 +13,9 @@ from granusense.cli.join import join
 from granusense.cli.predict import predict
 from granusense.cli.serve import serve
 from granusense.cli.spectra import spectra
+from granusense.cli.transfer import transfer
 from granusense.cli.trust import trust
+from granusense.cli.validate import validate
 from granusense.errors import UserError
 
 app = typer.Typer(
@@ -22,7 +24,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, calibrate, join, predict, spectra, browse, check, serve, trust):
+for command in (demo, calibrate, validate, transfer, join, predict, spectra, browse, check, serve, trust):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 

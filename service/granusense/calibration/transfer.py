@@ -1,0 +1,63 @@
+"""A model for a second instrument, from one that was calibrated on the first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from granusense.calibration.folds import evenly
+from granusense.calibration.transfer_pds import standardise
+from granusense.calibration.transfer_slope import correct
+from granusense.errors import UserError
+from granusense.files.settings import Name, describe
+from granusense.model import gsm
+from granusense.model.model import Model
+
+SELF_TEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Transferred:
+    model: Model
+    file: bytes  # the model, as a .gsm file
+    notes: list[str]
+
+
+def transfer(
+    parent: Model,
+    original: Sequence[Path],
+    new: Sequence[Path],
+    name: str | None = None,
+    unit: str | None = None,
+    id_column: str | None = None,
+) -> Transferred:
+    """By standardisation; or, with no `original` spectra, by slope and bias. `unit` is of the new axis."""
+    if parent.provenance.transfer:
+        first = parent.provenance.transfer["parent"]
+        raise UserError(f"{parent.name} is itself a transfer, and errors would add up; start from {first}")
+    try:
+        name = TypeAdapter(Name).validate_python(name or f"{parent.name}-transferred")
+    except ValidationError as error:
+        raise UserError(f"--name: {describe(error)}") from error
+    if not original and len(new) > 1:
+        raise UserError(f"slope and bias needs one table, not {len(new)} files; `granusense join` makes one")
+    adapted = (
+        standardise(parent, original, new, unit, id_column) if original else correct(parent, new[0], unit)
+    )
+    errors = np.sqrt(np.mean(adapted.errors**2, axis=0)).tolist()
+    record = {
+        "parent": parent.name,
+        "parent_id": parent.id,
+        "method": "pds" if original else "slope-bias",
+        "samples": len(adapted.samples),
+        "held_out_error": dict(zip(parent.units, errors, strict=True)),
+        "new_files": [path.name for path in new],
+        **adapted.record,
+    }
+    simulated = parent.provenance.simulated or adapted.simulated
+    provenance = replace(parent.provenance, simulated=simulated, transfer=record)
+    examples = adapted.samples[evenly(len(adapted.samples), SELF_TEST_ROWS)]
+    file = gsm.encode(replace(adapted.model, name=name, provenance=provenance), examples)
+    return Transferred(gsm.decode(file), file, adapted.notes)

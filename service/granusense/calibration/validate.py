@@ -1,0 +1,112 @@
+"""An existing model, judged on data with reference values."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from granusense.calibration.criteria import Check, judge
+from granusense.calibration.figures import Figures, performance
+from granusense.calibration.recipe import Recipe
+from granusense.calibration.transfer_pairs import fingerprint
+from granusense.calibration.validate_rows import (
+    Referenced,
+    file_options,
+    rows_of_file,
+    rows_of_recipe,
+    set_aside,
+    stored_recipe,
+)
+from granusense.chemometrics.arrays import Array
+from granusense.errors import UserError
+from granusense.files.settings import read_settings
+from granusense.model.model import Model, Outputs
+from granusense.model.prediction import Prediction
+
+
+@dataclass(frozen=True)
+class Validation:
+    figures: dict[str, Figures]  # by target, as are the checks
+    checks: dict[str, list[Check]]
+    statuses: dict[str, int]  # how many rows had each
+    reused: list[str]  # the files that the model was built from, which flatter it
+    simulated: bool
+    account: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for checks in self.checks.values() for check in checks)
+
+
+def validate(model: Model, paths: Sequence[Path], recipe_file: Path | None = None) -> Validation:
+    """Without `paths`, the rows are those of the recipe."""
+    stored = stored_recipe(model)
+    given = read_settings(recipe_file, Recipe) if recipe_file else None
+    recipe = _with_criteria(model, [given, stored] if given else [stored])
+    if paths:
+        unit = given.spectrum.unit if given and given.spectrum else None
+        options = file_options(model, unit, given.data if given else None)
+        parts = [rows_of_file(model, path, options, (given or stored).data) for path in paths]
+    elif given:
+        parts = [rows_of_recipe(model, given)]
+    else:
+        raise UserError("give files with reference values, or a --recipe whose [data] names them")
+
+    account = [line for part in parts for line in part.account()]
+    outputs = [output for part in parts for output in _predict(model, part)]
+    if not outputs:
+        raise UserError("\n  ".join(["no row can be judged; give rows with reference values", *account]))
+    Y = np.vstack([part.data.Y[part.judged] for part in parts])
+    figures = {}
+    for name, reference in zip(model.units, Y.T, strict=True):
+        lab_error = recipe.targets.get(name, stored.targets[name]).lab_error
+        figures[name] = _figures([output[name] for output in outputs], reference, lab_error)
+    return Validation(
+        figures,
+        {name: judge(recipe, name, own) for name, own in figures.items()},
+        dict(Counter(str(output[model.targets[0].name].status) for output in outputs)),
+        [str(part.table.path) for part in parts if _built_the_model(part, model, stored)],
+        model.provenance.simulated or any(part.simulated for part in parts),
+        account,
+    )
+
+
+def _with_criteria(model: Model, recipes: list[Recipe]) -> Recipe:
+    for recipe in recipes:
+        for name in recipe.targets:
+            if recipe.criteria.of(name) and model.units.get(name) != recipe.targets[name].unit:
+                raise UserError(
+                    f"the recipe {recipe.name} sets criteria for {name} in {recipe.targets[name].unit}, "
+                    f"which {model.name} does not predict; give it the model's targets and units"
+                )
+        if any(recipe.criteria.of(name) for name in model.units):
+            return recipe
+    raise UserError(
+        f"{model.name} holds no criteria; give a --recipe with a [criteria] section, such as max_rmsep = 0.5"
+    )
+
+
+def _predict(model: Model, part: Referenced) -> list[Outputs]:
+    rows = np.flatnonzero(part.judged).tolist()
+    problems = {place: part.problems[row] for place, row in enumerate(rows) if row in part.problems}
+    return model.predict_rows(part.data.samples[rows], problems) if rows else []
+
+
+def _figures(predictions: list[Prediction], reference: Array, lab_error: float | None) -> Figures:
+    """A row without an estimate has no error to count, so it counts as rejected."""
+    known = np.flatnonzero(~np.isnan(reference)).tolist()
+    rows = [row for row in known if predictions[row].estimate is not None]
+    figures = performance([predictions[r] for r in rows], reference[rows], lab_error) if rows else {"rows": 0}
+    rejected = sum(predictions[row].value is None for row in known) / len(known) if known else None
+    return {**figures, "rejected": rejected, "unpredicted": len(known) - len(rows)}
+
+
+def _built_the_model(part: Referenced, model: Model, stored: Recipe) -> bool:
+    test, excluded = set_aside(part.table, stored.data)
+    calibrated = {part.data[rows].sha256() for rows in (part.complete, part.complete & ~test & ~excluded)}
+    transferred = (model.provenance.transfer or {}).get("new_sha256")
+    return model.provenance.data_sha256 in calibrated or transferred == fingerprint(
+        part.data.samples[part.usable], model.inputs
+    )

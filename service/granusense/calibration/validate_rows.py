@@ -1,0 +1,129 @@
+"""Rows with reference values, in the inputs of a model that already exists."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from granusense.calibration.dataset import Dataset
+from granusense.calibration.join import join
+from granusense.calibration.recipe import DataSection, Recipe
+from granusense.chemometrics.arrays import Array, Mask
+from granusense.errors import UserError
+from granusense.files.instruments import is_instrument_file
+from granusense.files.options import SpectraOptions
+from granusense.files.predictions import read_rows
+from granusense.files.table import Table, read_table
+from granusense.model.inputs import HUGE, Inputs, Samples
+from granusense.model.model import Model
+from granusense.model.prediction import Problem, Status
+
+
+@dataclass(frozen=True)
+class Referenced:
+    table: Table
+    data: Dataset  # every row of the table; NaN where it has no reference value
+    problems: dict[int, Problem]
+    wanted: Mask
+
+    @property
+    def usable(self) -> Mask:
+        return self.wanted & ~np.isin(self.data.rows, list(self.problems))
+
+    @property
+    def complete(self) -> Mask:
+        complete: Mask = self.usable & ~np.isnan(self.data.Y).any(axis=1)
+        return complete
+
+    @property
+    def judged(self) -> Mask:
+        """The rows that the model should answer, whether or not it can."""
+        elsewhere = [row for row, problem in self.problems.items() if problem.status is Status.OUT_OF_PHASE]
+        judged: Mask = self.wanted & ~np.isnan(self.data.Y).all(axis=1) & ~np.isin(self.data.rows, elsewhere)
+        return judged
+
+    @property
+    def simulated(self) -> bool:
+        return "source" in self.table and "simulated" in self.table.text("source")
+
+    def account(self) -> list[str]:
+        judged, reasons = self.judged, Counter[str]()
+        for row in np.flatnonzero(~self.complete).tolist():
+            if not self.wanted[row]:
+                reasons["left out by the recipe"] += 1
+            elif problem := self.problems.get(row):
+                reasons[f"{'cannot be predicted' if judged[row] else 'left out'}: {problem.reason}"] += 1
+            else:
+                reasons["lack a reference value"] += 1
+        return [f"{self.table.path}: {n} of {len(judged)} rows {reason}" for reason, n in reasons.items()]
+
+
+def stored_recipe(model: Model) -> Recipe:
+    return Recipe.model_validate(model.provenance.recipe)
+
+
+def file_options(model: Model, unit: str | None = None, section: DataSection | None = None) -> SpectraOptions:
+    own = model.inputs.spectrum.recorded.unit if model.inputs.spectrum else "nm"
+    given = section.model_dump(include=set(SpectraOptions.model_fields) - {"time"}) if section else {}
+    return SpectraOptions.model_validate({"unit": unit or own, **given})
+
+
+def rows_of_file(model: Model, path: Path, options: SpectraOptions, section: DataSection) -> Referenced:
+    if is_instrument_file(path):
+        raise UserError(f"{path}: it holds no reference values; `granusense join` makes a table that does")
+    table = read_table(path, options)
+    Y = _references(model, table)
+    (rows,) = read_rows(model, [path], options, section.whole_batches)
+    batches = table.text(section.batch) if section.batch and section.batch in table else None
+    data = Dataset(model.inputs, rows.samples, Y, batches, np.arange(len(table)))
+    return Referenced(table, data, rows.problems, np.ones(len(table), dtype=bool))
+
+
+def rows_of_recipe(model: Model, recipe: Recipe) -> Referenced:
+    """Its test rows if it names any, and otherwise all that it does not exclude."""
+    section = recipe.data
+    table = read_table(section.file, section)
+    joined = join(recipe, table)
+    try:
+        samples = _converted(joined.samples, joined.inputs, model.inputs)
+    except UserError as error:
+        raise UserError(f"the recipe {recipe.name} does not fit the model {model.name}: {error}") from error
+    problems = model.inputs.problems(samples) | joined.problems
+    for row, phase in enumerate(joined.phases or ()):
+        if phase and (problem := model.inputs.phase_problem(phase)):
+            problems[row] = problem
+    test, excluded = set_aside(table, section)
+    data = Dataset(model.inputs, samples, _references(model, table), None, np.arange(len(table)))
+    return Referenced(table, data, problems, test & ~excluded if section.test else ~excluded)
+
+
+def set_aside(table: Table, section: DataSection) -> tuple[Mask, Mask]:
+    """The test rows, and the rows of excluded batches."""
+
+    def named(wanted: dict[str, list[str]]) -> Mask:
+        rows = np.full(len(table), bool(wanted))
+        for column, values in wanted.items():
+            folded = [value.lower() for value in values]
+            rows &= column in table and np.isin(np.strings.lower(table.text(column)), folded)
+        return rows
+
+    return named(section.test), named({section.batch: list(section.exclude)} if section.batch else {})
+
+
+def _references(model: Model, table: Table) -> Array:
+    Y = np.column_stack([table.numbers(target.name) for target in model.targets])
+    return np.where(np.abs(Y) < HUGE, Y, np.nan)
+
+
+def _converted(samples: Samples, given: Inputs, wanted: Inputs) -> Samples:
+    offered = [(tag.name, tag.derived) for tag in given.tags]
+    for tag in wanted.tags:
+        if (tag.name, tag.derived) not in offered:
+            raise UserError(f"give {tag.name} in [tags] as the model's own recipe does")
+    tags = samples.tags[:, [offered.index((tag.name, tag.derived)) for tag in wanted.tags]]
+    if wanted.spectrum is None:
+        return Samples(tags, np.empty((len(tags), 0)))
+    if given.spectrum is None or given.spectrum.average != wanted.spectrum.average:
+        raise UserError(f"give [spectrum] with average = {wanted.spectrum.average}")
+    return Samples(tags, wanted.spectrum.align(given.spectrum.aligned(samples.spectra)))
