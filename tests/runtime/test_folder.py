@@ -191,3 +191,14 @@ def test_a_large_idle_folder_is_seldom_listed(tmp_path, monkeypatch):
     for _ in range(100):
         assert arrivals.look() == []
     assert len(listings) < 20
+
+
+@pytest.mark.parametrize("earlier", ["scp_background.0", None], ids=["background", "broken"])
+def test_a_scan_is_not_dated_by_what_its_file_held_before(share, earlier):
+    files = shared_data("instrument")
+    share.start()
+    share.save("x.0", (files / earlier).read_bytes() if earlier else b"broken")
+    share.wait(GRACE + 3)
+    share.save("x.0", (files / "test_spectra.0").read_bytes())
+    written = share.now
+    assert [reading.time for reading in share.wait()] == [written]

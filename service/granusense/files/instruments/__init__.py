@@ -8,10 +8,10 @@ from granusense.errors import UserError
 from granusense.files.instruments.dpt import read_dpt
 from granusense.files.instruments.jcamp import read_jcamp
 from granusense.files.instruments.opus import read_opus
-from granusense.files.instruments.scan import Scan
+from granusense.files.instruments.scan import BackgroundError, Scan
 from granusense.files.instruments.spc import read_spc
 
-__all__ = ["MAX_BYTES", "Scan", "is_instrument_file", "read_scans"]
+__all__ = ["MAX_BYTES", "BackgroundError", "Scan", "is_instrument_file", "read_scans"]
 
 MAX_BYTES = 200_000_000
 
@@ -36,7 +36,7 @@ def read_scans(path: Path) -> list[Scan]:
     try:
         scans = reader(path, _content(path))
     except UserError as error:
-        raise UserError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
     except OSError as error:
         raise UserError(f"{path}: {error.strerror or error}") from error
     except Exception as error:  # on a damaged file, the libraries raise whatever they run into

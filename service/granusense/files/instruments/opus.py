@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from granusense.errors import UserError
-from granusense.files.instruments.scan import MICROMETRES, Scan, check_length, damaged
+from granusense.files.instruments.scan import MICROMETRES, BackgroundError, Scan, check_length, damaged
 
 _MAGIC = b"\n\n\xfe\xfe"
 _UNITS = {"WN": "cm-1", "NM": "nm", "MI": MICROMETRES, "PNT": "points", "LGW": "log wavenumbers"}
@@ -73,7 +73,7 @@ def _result(file: Any) -> Any:
                 return data
     if file.series_keys:
         raise UserError("it holds a series of spectra; extract them to single files in OPUS")
-    raise UserError("it holds no result spectrum, as is usual for a background; leave it out")
+    raise BackgroundError("it holds no result spectrum, as is usual for a background; leave it out")
 
 
 def _kind(block: Any) -> str:

@@ -15,6 +15,10 @@ MICROMETRES = "µm"
 _AXIS_UNITS: dict[str | None, AxisUnit] = {"nm": "nm", "cm-1": "cm-1"}
 
 
+class BackgroundError(UserError):
+    """The file is whole, but holds no spectrum of a sample."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     source: str  # the file's name, with #n where it holds several spectra
@@ -43,8 +47,20 @@ class Scan:
         steps = np.diff(x)
         if not np.isfinite(steps).all() or not ((steps > 0).all() or (steps < 0).all()):
             raise damaged("its axis does not rise or fall from each point to the next")
+        return cls.in_unit(source, x, y, unit, signal, time)
+
+    @classmethod
+    def in_unit(
+        cls,
+        source: str,
+        points: Array,
+        values: Array,
+        unit: str | None,
+        signal: str | None,
+        time: datetime | None = None,
+    ) -> Self:
         axis_unit = _AXIS_UNITS.get(unit)
-        return cls(source, x, y, axis_unit, signal, time, None if axis_unit else unit)
+        return cls(source, points, values, axis_unit, signal, time, None if axis_unit else unit)
 
     def spectrum(self, unit: AxisUnit | None = None, signal: str | None = None) -> Spectrum:
         """The arguments fill in only what the file does not say."""

@@ -8,7 +8,7 @@ import numpy as np
 from granusense.chemometrics.arrays import Array
 from granusense.config.line import SpectrumSection
 from granusense.errors import UserError
-from granusense.files.instruments import read_scans
+from granusense.files.instruments import BackgroundError, read_scans
 from granusense.model.prediction import Problem, bad_input
 from granusense.model.spectrum import Spectrum
 from granusense.runtime.folder.listing import Version, version_of
@@ -17,16 +17,17 @@ from granusense.runtime.folder.listing import Version, version_of
 SETTLE = 0.4
 GRACE = 3.0
 RETRY = 0.5
-BACKGROUND = "it holds no result spectrum"
 
 
 def read_spectrum(path: Path, section: SpectrumSection) -> Spectrum | Problem | None:
     """The file's last spectrum, or None for a background measurement."""
     try:
         return read_scans(path)[-1].spectrum(section.unit, section.signal)
+    except BackgroundError:
+        return None
     except UserError as error:
         why = str(error).removeprefix(f"{path}: ").removeprefix(f"{path.name}: ")
-        return None if why.startswith(BACKGROUND) else bad_input(f"{path.name}: {why}")
+        return bad_input(f"{path.name}: {why}")
 
 
 class FollowedFile:
@@ -73,11 +74,12 @@ class FollowedFile:
         # A writer can release its lock without changing the file.
         retry = isinstance(found, Problem) and quiet < self._section.max_age and self.appeared is not None
         self._read_at = now + GRACE if retry else inf
+        # Whatever it held, the next content is another measurement, with a date of its own.
+        self._between_measurements = True
         return self._if_new(found) if isinstance(found, Spectrum) else found
 
     def _if_new(self, spectrum: Spectrum) -> Spectrum | None:
         earlier, self.values = self.values, spectrum.values
-        self._between_measurements = True
         if earlier is not None:
             # A text file may have paused in the middle of its last number.
             if _same(earlier[:-1], self.values[: len(earlier) - 1]):
