@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from granusense.errors import UserError
-from granusense.files.history import NOT_LOGGING, play_history
+from granusense.files.history import play_history
 from granusense.files.options import HistorianOptions
+from granusense.files.outages import NOT_LOGGING
 from granusense.files.table import read_table
 from granusense.model.buffer import Buffer
 from granusense.model.inputs import Inputs, Tag
@@ -82,7 +83,8 @@ def test_a_value_is_not_held_through_an_outage(tmp_path):
     later = '"Other";"01.02.2026 11:05:00";1;1;46054461805,5556\n"$RT_COUNT$"'
     assert played(tmp_path, WINCC.replace('"$RT_COUNT$"', later))[0](299) == NOT_LOGGING
     at, _ = played(tmp_path, PI, PI.replace("01-Feb", "02-Feb"))
-    assert [at(3600), at(86400)] == [NOT_LOGGING, 41.5]
+    assert "max_gap" in at(3600).reason
+    assert at(86400) == 41.5
     assert played(tmp_path, PI, PI.replace("01-Feb", "02-Feb"), max_gap=1e5)[0](3600) == 42
 
 

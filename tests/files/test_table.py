@@ -229,7 +229,7 @@ def test_the_encoding_can_be_named(read):
 
 
 def test_stored_cells_keep_their_meaning(read):
-    times = [datetime(2024, 2, 1, hour, tzinfo=UTC) for hour in (0, 10)]
+    times = [datetime(2024, 2, 1, hour, tzinfo=UTC) for hour in (0, 1)]
     naive = [time.replace(tzinfo=None) for time in times]
     rows = [["batch", "lod", "time"], [17, 1.234, naive[0]], [], [20240102001, "2,5", naive[1]]]
     sheet = read(workbook(Lab=rows), "t.xlsx")

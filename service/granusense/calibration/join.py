@@ -1,22 +1,24 @@
 """Lab results joined with tags and spectra from other files, by batch and draw time."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from math import inf, isnan
-from pathlib import PureWindowsPath
 
 import numpy as np
 
 from granusense.calibration.recipe import Recipe, SpectrumSection
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
+from granusense.files.codes import same_code
 from granusense.files.history import play_history
-from granusense.files.pairing import play_spectra, stack
+from granusense.files.pairing import by_name, play_spectra, stack
 from granusense.files.paths import expand
 from granusense.files.progress import track
-from granusense.files.samples import Layout, read_samples
-from granusense.files.spectra import Measured, is_data_file, read_spectra, table_spectra
-from granusense.files.table import Table, read_table
+from granusense.files.samples import Layout, read_samples, read_tags
+from granusense.files.spectra import Measured, is_data_file, read_spectra
+from granusense.files.spectral_table import AVERAGE, row_spectra
+from granusense.files.table import Table, read_tables
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.inputs import Inputs, Samples, SpectrumInput
 from granusense.model.prediction import Problem, bad_input, stale
@@ -39,9 +41,7 @@ def join(recipe: Recipe, table: Table) -> Joined:
     data, section = recipe.data, recipe.spectrum
     if recipe.tags.file or (section and section.file):
         return _Join(recipe, table).result()
-    spectrum = (
-        _spectrum_input([table_spectra(table, section.unit, section.signal)], section) if section else None
-    )
+    spectrum = _spectrum_input(row_spectra(table, section.unit, section.signal), section) if section else None
     inputs = Inputs(recipe.tags.tags(), spectrum, tuple(recipe.model.phases or ()))
     for tag in inputs.tags:
         if tag.source is None and tag.name not in table and not data.whole_batches:
@@ -49,9 +49,17 @@ def join(recipe: Recipe, table: Table) -> Joined:
                 f"{table.path}: {tag.name} counts from the start of the batch; if that is each batch's first "
                 "row, set data.whole_batches = true, and otherwise add it as a column"
             )
-    read = read_samples(table, inputs, Layout(data.batch, data.phase, data.time, data.whole_batches))
+    layout = Layout(
+        data.batch,
+        data.phase,
+        data.time,
+        data.whole_batches,
+        recipe.tags,
+        section.max_age if section else None,
+    )
+    read = read_samples(table, inputs, layout)
     phases = table.text(data.phase).tolist() if data.phase else None
-    return Joined(inputs, read.samples, read.problems, read.warming_up, phases)
+    return Joined(inputs, read.samples, read.problems, read.explained, phases, read.notes)
 
 
 class _Join:
@@ -60,7 +68,8 @@ class _Join:
     def __init__(self, recipe: Recipe, table: Table) -> None:
         self._recipe, self._table, section = recipe, table, recipe.spectrum
         self._notes: list[str] = []
-        self._used: set[int] = set()
+        self._used: set[int] = set()  # spectra, by their place in `_measured`
+        self._played: dict[int, int] = {}  # that place, by their number in the buffer
         self._max_age = (section and section.max_age) or inf
         self._by_time = bool(section and section.file and not section.match)
         self._measured = self._read_spectra(section) if section else []
@@ -74,11 +83,12 @@ class _Join:
             drawn = table.times(recipe.data.time)
             self._drawn, zoned["data"] = drawn.seconds, drawn.zoned
         if recipe.tags.file:
-            exports = [read_table(path, recipe.tags) for path in expand(recipe.tags.file, is_data_file)]
+            exports = read_tables(expand(recipe.tags.file, is_data_file), recipe.tags)
             history = play_history(exports, recipe.tags, self._inputs, self._buffer)
             self._notes, zoned["tags"] = history.notes, history.zoned
         if self._by_time:
-            play_spectra(self._measured, self._buffer)
+            for index, number in enumerate(play_spectra(self._measured, self._buffer)):
+                self._played.setdefault(number, index)
             zoned["spectrum"] = all(m.zoned for m in self._measured)
         if len(set(zoned.values())) > 1:
             local = " and ".join(f"{name}.time_zone" for name, known in zoned.items() if not known)
@@ -92,39 +102,45 @@ class _Join:
         phases = table.text(data.phase).tolist() if data.phase else None
         if phases is None and self._recipe.tags.phase:
             phases = [p if isinstance(p, str) else "" for p in map(self._buffer.phases.at, self._drawn)]
-        own_tags = (
-            {} if self._recipe.tags.file else {t.name: table.numbers(t.name) for t in self._inputs.tags}
-        )
+        names = [] if self._recipe.tags.file else [tag.name for tag in self._inputs.tags]
+        own = read_tags(table, names, self._recipe.tags)
         rows = []
         for row, spectrum in enumerate(track(self._own_spectra(), "Joining")):
-            sample = self._sample(
-                row, batches[row], spectrum, {n: values[row] for n, values in own_tags.items()}
-            )
+            own_tags = {name: values[row] for name, values in own.values.items()}
+            sample = own.problems.get(row) or self._sample(row, batches[row], spectrum, own_tags)
             phase_problem = self._inputs.phase_problem(phases[row]) if data.phase and phases else None
             rows.append(phase_problem or sample)
         samples, problems = stack(self._inputs, rows)
-        if self._by_time:
-            self._notes.append(f"{len(self._used)} of {len(self._measured)} spectra belong to a lab result")
-        return Joined(self._inputs, samples, problems, set(problems), phases, self._notes)
+        notes = [*self._notes, *own.notes, *self._account()]
+        return Joined(self._inputs, samples, problems, set(problems), phases, notes)
+
+    def _account(self) -> Iterator[str]:
+        recipe = self._recipe
+        if recipe.spectrum and recipe.spectrum.file:
+            yield f"{len(self._used)} of {len(self._measured)} spectra belong to a lab result"
+        spectra_confirm = self._by_time and all(m.batch is not None for m in self._measured)
+        if (recipe.tags.file or self._by_time) and not (recipe.tags.batch or spectra_confirm):
+            yield "nothing confirms the batch of the rows joined by time; set tags.batch or spectrum.batch"
 
     def _read_spectra(self, section: SpectrumSection) -> list[Measured]:
-        if section.file:
-            return read_spectra(expand(section.file, is_data_file), section, self._by_time)
-        spectra = table_spectra(self._table, section.unit, section.signal)
-        return [Measured("", replace(spectra, values=values), np.nan, True) for values in spectra.values]
+        if not section.file:
+            return [
+                Measured("", s, np.nan, True) for s in row_spectra(self._table, section.unit, section.signal)
+            ]
+        paths = expand(section.file, is_data_file)
+        measured = read_spectra(paths, section, self._by_time, self._recipe.data.batch)
+        if section.average > 1 and (done := next((m for m in measured if m.averaged > 1), None)):
+            raise UserError(f"{done.source}: by its {AVERAGE} it is a mean already; give single spectra")
+        return measured
 
-    def _own_spectra(self) -> list[Spectrum | Problem | None]:
+    def _own_spectra(self) -> Sequence[int | Problem | None]:
         """The spectrum that each row holds or names; None where it is found by time, or not needed."""
         section = self._recipe.spectrum
         if section is None or self._by_time:
             return [None] * len(self._table)
         if not section.match:
-            return [measured.spectrum for measured in self._measured]
-        named = defaultdict(list)
-        for measured in self._measured:
-            name = measured.source.casefold()
-            for key in {name, PureWindowsPath(name).name, PureWindowsPath(name).stem}:
-                named[key].append(measured.spectrum)
+            return range(len(self._table))
+        named = by_name(self._measured)
         found = [named.get(name.casefold(), []) for name in self._table.text(section.match).tolist()]
         return [
             spectra[0]
@@ -134,21 +150,32 @@ class _Join:
         ]
 
     def _sample(
-        self, row: int, batch: str, spectrum: Spectrum | Problem | None, own_tags: dict[str, float]
+        self, row: int, batch: str, own: int | Problem | None, own_tags: dict[str, float]
     ) -> Samples | Problem:
         buffer, tags = self._buffer, self._recipe.tags
         drawn = moment = float(self._drawn[row])
         if isnan(drawn):
             return bad_input("the draw time is missing")
+        used = [own] if isinstance(own, int) else []
+        spectrum = self._measured[own].spectrum if isinstance(own, int) else own
         if self._by_time:
             assert self._inputs.spectrum
-            newest = buffer.spectra.index(drawn)
-            if newest < 0 or drawn - buffer.spectra.times[newest] > self._max_age:
+            newest, times = buffer.spectra.index(drawn), buffer.spectra.times
+            if newest < 0 or drawn - times[newest] > self._max_age:
                 return stale(f"there is no spectrum in the {self._max_age:g} s before the draw")
-            moment, spectrum = buffer.spectra.times[newest], buffer.spectrum(self._inputs.spectrum, newest)
+            if newest and times[newest - 1] == times[newest]:
+                return bad_input(
+                    "different spectra have the same time; give it with seconds, or join by name"
+                )
+            moment, spectrum = times[newest], buffer.spectrum(self._inputs.spectrum, newest)
+            first = max(newest + 1 - self._inputs.spectrum.average, 0)
+            used = [self._played[number] for number in range(first, newest + 1)]
         if problem := self._batch_problem(batch, drawn, moment):
             return problem
-        self._used.add(buffer.spectra.index(moment))
+        stated = (self._measured[index].batch for index in used)
+        if batch and any(other is not None and not same_code(other, batch) for other in stated):
+            return bad_input("its spectrum is of another batch")
+        self._used.update(used)
         if not tags.file:
             return spectrum if isinstance(spectrum, Problem) else self._inputs.sample(own_tags, spectrum)
         phase = buffer.phases.at(drawn)
@@ -161,7 +188,7 @@ class _Join:
         running = self._buffer.batches.at(drawn)
         if not isinstance(running, Batch):
             return running
-        if batch and running.id.casefold() != batch.casefold():
+        if batch and not same_code(running.id, batch):
             return bad_input("its batch was not running at its draw time")
         if self._buffer.batches.at(measured) is not running:
             return stale("the last spectrum before the draw is not of its batch")

@@ -57,7 +57,7 @@ class Data:
 
 def load_data(recipe: Recipe) -> Data:
     section = recipe.data
-    table = read_table(section.file, section)
+    table = read_table(section.file, section).with_labels(section.batch, section.phase)
     test = _rows_named(table, section.test, "data.test")
     Y = np.column_stack([table.numbers(name) for name in recipe.targets])
     batches = table.text(section.batch) if section.batch else None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from granusense.chemometrics.selection import Method
-from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions
+from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions, TimeColumns
 from granusense.files.settings import Name, RelativePath, RelativePaths, Section, Texts, shorthand, suggestion
 from granusense.model.inputs import MovingAverage, Runtime, Tag
 
@@ -28,7 +28,7 @@ class DataSection(FileOptions):
     file: RelativePath
     batch: str | None = None
     phase: str | None = None
-    time: str | None = None
+    time: TimeColumns | None = None
     test: dict[str, Texts] = {}
     exclude: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}  # the reason, by batch
     whole_batches: bool = False
@@ -60,7 +60,8 @@ class TagsSection(HistorianOptions):
         if repeated := [name for name in self.columns if self.columns.count(name) > 1]:
             raise ValueError(f'"{repeated[0]}" is in columns twice; remove one')
         known = [*self.columns, *self.derived, *(d.mean for d in self.derived.values() if d.mean)]
-        if not self.file and (stray := self.model_fields_set & set(HistorianOptions.model_fields)):
+        of_exports = set(HistorianOptions.model_fields) - {"quality", "good_quality"}
+        if not self.file and (stray := self.model_fields_set & of_exports):
             raise ValueError(
                 f"{min(stray)} describes a historian export; add its `file`, or move the key to [data]"
             )
@@ -122,7 +123,7 @@ class SpectrumSection(SpectraOptions):
     @model_validator(mode="after")
     def _joinable(self) -> Self:
         if not self.file and (
-            stray := self.model_fields_set & {*FileOptions.model_fields, "time", "match", "max_age"}
+            stray := self.model_fields_set & {*FileOptions.model_fields, "time", "batch", "match"}
         ):
             raise ValueError(
                 f"{min(stray)} describes files of spectra; add their `file`, or move the key to [data]"

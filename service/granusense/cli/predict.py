@@ -62,6 +62,8 @@ def predict(
     except ValidationError as error:
         raise UserError(describe(error)) from error
     parts = read_rows(loaded, expand(files, is_data_file), options, whole_batches)
+    for note in dict.fromkeys(note for part in parts for note in part.notes):
+        typer.echo(note, err=True)
     if loaded.provenance.simulated:
         typer.echo(f"{loaded.name} was calibrated on simulated data", err=True)
     if loaded.inputs.phases and not all(part.has_phase for part in parts):

@@ -15,7 +15,7 @@ def spectra(
     from granusense.files.instruments.conversion import csv_rows, read_on_one_axis
     from granusense.files.output import write_csv
 
-    scans = read_on_one_axis(files)
+    scans = read_on_one_axis(files, timed=details)
     signals = sorted({scan.signal for scan in scans if scan.signal})
     if len(signals) > 1 and not details:
         typer.echo(f"the rows mix {' and '.join(signals)}; --details says which is which", err=True)

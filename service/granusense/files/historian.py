@@ -1,35 +1,25 @@
-"""Historian exports, long or wide, as each tag's readings. Bad quality is missing data, never a value."""
+"""Historian exports, long or wide, as each tag's readings."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from granusense.chemometrics.arrays import Array, Mask
 from granusense.errors import UserError
+from granusense.files.codes import code
 from granusense.files.options import HistorianOptions
-from granusense.files.table import Table, column_key
+from granusense.files.quality import Quality, is_quality_header
+from granusense.files.readings import Readings
+from granusense.files.table import Table, Texts, column_key
+from granusense.files.tag_names import tag_key
+from granusense.files.time_columns import refuse_separate_times, time_columns
 from granusense.files.times import Times, from_excel_days
 from granusense.model.inputs import HUGE
 
 # The headers that historians use, most specific first.
 NAME_COLUMNS = ("VarName", "tag", "tag name", "tagname", "tag path", "tagpath", "path", "variable", "name")
 VALUE_COLUMNS = ("VarValue", "value")
-TIME_COLUMNS = (
-    "TimeString",
-    "t_stamp",
-    "timestamp",
-    "time stamp",
-    "datetime",
-    "date time",
-    "date/time",
-    "time",
-)
-QUALITY_COLUMNS = ("Validity", "quality", "quality code", "status")
-OPC_GOOD = ("192", "193", "194", "195", "good", "good_unspecified")
 # What PI and others write in a cell in place of a value.
 NO_VALUE = (
     "i/o timeout",
@@ -42,136 +32,114 @@ NO_VALUE = (
     "pt created",
     "null",
 )
-# A wide column that is fuller than this was sampled on a grid, so an empty cell is a hole, not "unchanged".
+# A wide export was sampled on a grid if this share of its steps are equal, or of a usual column is filled.
 GRID_SHARE = 0.9
-
-
-@dataclass(frozen=True)
-class Readings:
-    times: Array
-    values: NDArray[Any]  # numbers, or text
-    good: Mask
 
 
 @dataclass(frozen=True)
 class Export:
     tags: dict[str, Readings]  # those asked for that the file has
-    names: list[str]  # all that it has
     times: Times  # of every reading of any tag
     stops: Array  # when the historian said that it stopped logging
+    logged: frozenset[str] = frozenset()  # all tags of a long export, which leaves out those that are quiet
+    notes: tuple[str, ...] = ()
 
 
-def is_long(table: Table) -> bool:
-    return all(_column(table, names) for names in (NAME_COLUMNS, VALUE_COLUMNS, TIME_COLUMNS))
+def is_long(table: Table, options: HistorianOptions) -> bool:
+    return all(
+        (table.first_of(NAME_COLUMNS), table.first_of(VALUE_COLUMNS), time_columns(table, options.time))
+    )
+
+
+def tags_in(table: Table, options: HistorianOptions) -> list[str]:
+    return table.distinct(table.first_of(NAME_COLUMNS))[0] if is_long(table, options) else table.columns
 
 
 def read_export(
-    table: Table, options: HistorianOptions, numeric: Iterable[str], text: Iterable[str]
+    table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
 ) -> Export:
-    wanted = dict.fromkeys(numeric, False) | dict.fromkeys(text, True)
-    return (_read_long if is_long(table) else _read_wide)(table, options, wanted)
+    """The tags are given by their whole names."""
+    return (_read_long if is_long(table, options) else _read_wide)(table, options, is_text, quality)
 
 
-def time_column(table: Table, named: str | None) -> str:
-    if found := named or _column(table, TIME_COLUMNS):
-        return found
-    raise UserError(f'{table.path}: no column is headed like a time; name it, as in time = "Logged"')
-
-
-def _read_long(table: Table, options: HistorianOptions, wanted: dict[str, bool]) -> Export:
-    name_column, value_column = _column(table, NAME_COLUMNS), _column(table, VALUE_COLUMNS)
+def _read_long(
+    table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
+) -> Export:
+    name_column, value_column = table.first_of(NAME_COLUMNS), table.first_of(VALUE_COLUMNS)
     table = table.take(table.text(name_column) != "$RT_COUNT$")
-    names, which = _distinct(table.text(name_column))
-    times = _times(table, options)
-    stopped = np.strings.startswith(names, "$RT_")[which]
-    good = _good(table, _column(table, QUALITY_COLUMNS), options, counted=~stopped)
+    names, which = table.distinct(name_column)
+    keys = np.array([tag_key(name) for name in names], dtype=str)
+    is_marker = np.strings.startswith(keys, "$rt ")
+    times, marks = _times(table, options), is_marker[which]
+    # What is logged in the second of a start belongs to the new run.
+    starts = np.nextafter(np.floor(times.seconds), -np.inf)
+    stops = np.where((keys == tag_key("$RT_ON$"))[which], starts, times.seconds)[marks]
+
+    table, which, seconds = table.take(~marks), which[~marks], times.seconds[~marks]
+    good = quality.good(table, quality.columns(table, [value_column], "long").get(value_column))
+    # Only the measurements say what the decimal mark is: batch 2027.01 does not.
+    measured = np.isin(keys, [tag_key(name) for name, text in is_text.items() if not text])[which]
+    numbers = np.full(len(table), np.nan)
+    numbers[measured] = table.take(measured).judged_by([value_column, "Time_ms"]).numbers(value_column)
     tags = {}
-    for name, is_text in wanted.items():
-        if (found := _find(name, names.tolist(), table)) is not None:
-            rows = which == found
-            tags[name] = _readings(table, value_column, rows, is_text, times, good)
-    logged = Times(times.seconds[~stopped], times.zoned)
-    return Export(tags, names.tolist(), logged, times.seconds[stopped])
+    for name, text in is_text.items():
+        if (rows := (keys == tag_key(name))[which]).any():
+            values = table.take(rows).text(value_column) if text else numbers[rows]
+            tags[name] = _readings(seconds[rows], values, good[rows])
+    return Export(tags, Times(seconds, times.zoned), stops, frozenset(keys[~is_marker].tolist()))
 
 
-def _read_wide(table: Table, options: HistorianOptions, wanted: dict[str, bool]) -> Export:
-    times, tags = _times(table, options), {}
-    for name, is_text in wanted.items():
-        if (found := _find(name, table.columns, table)) is None:
-            continue
-        column = table.columns[found]
-        own_quality = [f"{column}{joint}{word}" for word in QUALITY_COLUMNS for joint in " ./"]
-        quality = _column(table, own_quality) or _column(table, QUALITY_COLUMNS[:-1])
-        filled = table.text(column) != ""
-        rows = filled | (filled.mean() > GRID_SHARE)
-        good = _good(table, quality, options, counted=filled)
-        if quality:
-            rows |= ~good & (table.text(quality) != "")
-        tags[name] = _readings(table, column, rows, is_text, times, good)
-    return Export(tags, table.columns, times, np.empty(0))
+def _read_wide(
+    table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
+) -> Export:
+    headers = {tag_key(column): column for column in table.columns}
+    columns = {name: headers[tag_key(name)] for name in is_text if tag_key(name) in headers}
+    times, clock = _times(table, options), time_columns(table, options.time)
+    refuse_separate_times(table, columns.values(), () if options.time or len(clock) > 1 else clock)
+    table = table.judged_by(column for name, column in columns.items() if not is_text[name])
+    qualities = quality.columns(table, list(columns.values()), "wide")
+    empty = options.empty or ("missing" if _on_a_grid(table, times.seconds, clock) else "unchanged")
+    tags = {}
+    for name, column in columns.items():
+        good, rows = quality.good(table, qualities.get(column)), table.filled(column) | (empty == "missing")
+        if column in qualities:
+            rows |= ~good & table.filled(qualities[column])
+        values = table.text(column) if is_text[name] else table.numbers(column)
+        tags[name] = _readings(times.seconds[rows], values[rows], good[rows])
+    other = "unchanged" if empty == "missing" else "missing"
+    note = f'empty cells are taken to mean "{empty}"; if that is wrong, set tags.empty = "{other}"'
+    assumed = not options.empty and not all(table.filled(column).all() for column in columns.values())
+    return Export(tags, times, np.empty(0), notes=(note,) if assumed else ())
 
 
-def _readings(table: Table, column: str, rows: Mask, is_text: bool, times: Times, good: Mask) -> Readings:
-    if is_text:
-        words = table.take(rows).text(column) if rows.any() else np.array([], dtype=str)
-        return Readings(times.seconds[rows], words, good[rows] & ~np.isin(np.strings.lower(words), NO_VALUE))
-    values = table.numbers(column)[rows]
-    return Readings(times.seconds[rows], values, good[rows] & (np.abs(values) < HUGE))
+def _on_a_grid(table: Table, times: Array, clock: list[str]) -> bool:
+    steps = np.abs(np.diff(times))
+    if not len(steps) or np.isclose(steps, np.median(steps), rtol=0.1).mean() > GRID_SHARE:
+        return True
+    timing = set(map(column_key, clock))
+    tags = [name for name in table.columns if column_key(name) not in timing and not is_quality_header(name)]
+    return bool(np.median([table.filled(name).mean() for name in tags] or 1) > GRID_SHARE)
+
+
+def _readings(times: Array, values: Array | Texts, good: Mask) -> Readings:
+    if values.dtype.kind == "f":
+        return Readings(times, values, good & (np.abs(values) < HUGE))
+    words, which = np.unique(values.astype(str), return_inverse=True)
+    codes = np.array([code(word) for word in words.tolist()], dtype=str)
+    return Readings(times, codes[which], good & ~np.isin(np.strings.lower(codes), NO_VALUE)[which])
 
 
 def _times(table: Table, options: HistorianOptions) -> Times:
-    column = time_column(table, options.time)
+    if not (columns := time_columns(table, options.time)):
+        raise UserError(f'{table.path}: no column is headed like a time; name it, as in time = "Logged"')
     times = None
     if "Time_ms" in table and not options.time:
         # WinCC's serial day has the milliseconds and no ambiguous date, unless a spreadsheet has rounded it.
         days = table.numbers("Time_ms") / 1e6
-        if len(np.unique(days)) >= len(_distinct(table.text(column))[0]):
+        if len(np.unique(days)) >= len(table.distinct(columns[-1])[0]):
             times = from_excel_days(days, options, table.place)
-    times = times or table.times(column)
+    times = times or table.times(columns)
     if (missing := np.isnan(times.seconds)).any():
-        raise UserError(
-            f"{table.place(int(missing.argmax()))}: the reading has no time; correct or remove it"
-        )
+        fix = "if it is a row of units, remove it" if missing[0] else "correct or remove it"
+        raise UserError(f"{table.place(int(missing.argmax()))}: the reading has no time; {fix}")
     return Times(times.seconds.round(3), times.zoned)
-
-
-def _good(table: Table, column: str, options: HistorianOptions, counted: Mask) -> Mask:
-    if not column:
-        return np.ones(len(table), dtype=bool)
-    usual = ("1",) if column == "Validity" else OPC_GOOD
-    qualities, which = _distinct(table.text(column))
-    good: Mask = np.isin(np.strings.lower(qualities), [q.lower() for q in options.good_quality or usual])[
-        which
-    ]
-    if counted.any() and not good[counted].any():
-        raise UserError(
-            f"{table.path}: no reading has a good {column}, only {', '.join(qualities[:5])}; "
-            "if one of those means good, list it in `good_quality`"
-        )
-    return good
-
-
-def _find(name: str, names: list[str], table: Table) -> int | None:
-    """By its whole name, or by the last part of a tag path."""
-    folded = [_fold(other) for other in names]
-    found = [index for index, other in enumerate(folded) if other == _fold(name)] or [
-        index for index, other in enumerate(folded) if other.endswith(f"/{_fold(name)}")
-    ]
-    if len(found) > 1:
-        both = " or ".join(f'"{names[index]}"' for index in found[:2])
-        raise UserError(f'{table.path}: "{name}" could be {both}; give the whole name in `names`')
-    return found[0] if found else None
-
-
-def _fold(name: str) -> str:
-    return column_key(name).replace("\\", "/")
-
-
-def _column(table: Table, names: Iterable[str]) -> str:
-    return next((name for name in names if name in table), "")
-
-
-def _distinct(cells: NDArray[np.str_]) -> tuple[NDArray[np.str_], NDArray[np.intp]]:
-    """The distinct texts, and which of them each cell is. Hashing keeps this linear."""
-    which, texts = pd.factorize(cells)
-    return np.asarray(texts, dtype=str), which

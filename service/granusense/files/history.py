@@ -8,18 +8,16 @@ import numpy as np
 
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
-from granusense.files.historian import Export, Readings, read_export
+from granusense.files.historian import read_export, tags_in
 from granusense.files.options import HistorianOptions
+from granusense.files.outages import outages
+from granusense.files.quality import Quality
+from granusense.files.readings import Readings
 from granusense.files.settings import suggestion
 from granusense.files.table import Table
+from granusense.files.tag_names import find_tag
 from granusense.model.buffer import Buffer
 from granusense.model.inputs import Inputs
-from granusense.model.prediction import Problem, bad_input, stale
-
-# Without `max_gap`, silence on every tag is an outage after this long, or after so many usual intervals.
-SHORTEST_OUTAGE = 600
-USUAL_INTERVALS = 5
-NOT_LOGGING = stale("the historian was not logging at that time")
 
 
 @dataclass(frozen=True)
@@ -30,57 +28,53 @@ class History:
 
 
 def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inputs, into: Buffer) -> History:
-    names = {tag.source: options.names.get(tag.source, tag.source) for tag in inputs.tags if tag.source}
-    texts = [name for name in (options.batch, options.phase) if name]
-    exports = [read_export(table, options, names.values(), texts) for table in tables]
-    if len({export.times.zoned for export in exports}) > 1:
-        raise UserError(f"{tables[0].path}: only some of the exports name a time zone; set `time_zone`")
-    moments = np.unique(np.concatenate([export.times.seconds for export in exports]))
-    stops = np.concatenate([_outages(moments, options.max_gap), *(export.stops for export in exports)])
-    notes = []
+    # Names are looked up in all the exports at once, or two lines' tags could pass for one.
+    known = list(dict.fromkeys(name for table in tables for name in tags_in(table, options)))
 
-    def played(label: str, name: str) -> Iterator[tuple[float, Any]]:
-        readings = _gather(name, exports, tables[0])
-        if bad := int((~readings.good).sum()):
-            notes.append(f"{label}: {bad} of {len(readings.good)} readings are bad, and count as missing")
-        return _in_order(readings, bad_input(f"{label} was of bad quality or not a number"), stops)
+    def whole(name: str) -> str:
+        if found := find_tag(name, known, tables[0].path):
+            return found
+        hint = suggestion(name, known)
+        raise UserError(
+            f'{tables[0].path}: there is no tag "{name}" (`names` gives a tag another name); {hint}'
+        )
+
+    names = {
+        tag.source: whole(options.names.get(tag.source, tag.source)) for tag in inputs.tags if tag.source
+    }
+    batch, phase = (name and whole(name) for name in (options.batch, options.phase))
+    is_text = dict.fromkeys(names.values(), False) | {name: True for name in (batch, phase) if name}
+    quality = Quality(options)
+    exports = [read_export(table, options, is_text, quality) for table in tables]
+    assumptions = [*quality.conclude(), *dict.fromkeys(note for export in exports for note in export.notes)]
+    zoned = {export.times.zoned for export in exports if len(export.times.seconds)}
+    if len(zoned) > 1:
+        raise UserError(f"{tables[0].path}: only some of the exports name a time zone; set `time_zone`")
+    notes: list[str] = []
+
+    def played(label: str, name: str) -> list[tuple[float, Any]]:
+        readings = Readings.joined([export.tags[name] for export in exports if name in export.tags])
+        notes.extend(_account(label, readings))
+        return readings.in_order(label, outages(name, exports, options.max_gap))
 
     for source, name in names.items():
         for time, value in played(source, name):
             into.tags[source].record(time, value)
-    if options.batch:
-        for time, batch in played("the batch", options.batch):
-            into.record_batch(time, batch)
-    if options.phase:
-        for time, phase in played("the phase", options.phase):
-            into.phases.record(time, options.phase_names.get(phase, phase))
-    return History(moments, exports[0].times.zoned, notes)
+    if batch:
+        for time, value in played("the batch", batch):
+            into.record_batch(time, value)
+    if phase:
+        for time, value in played("the phase", phase):
+            into.phases.record(time, options.phase_name(value) if isinstance(value, str) else value)
+    moments = np.unique(np.concatenate([export.times.seconds for export in exports]))
+    return History(moments, all(zoned), notes + assumptions)
 
 
-def _gather(name: str, exports: list[Export], table: Table) -> Readings:
-    parts = [export.tags[name] for export in exports if name in export.tags]
-    if not parts:
-        hint = suggestion(name, dict.fromkeys(known for export in exports for known in export.names))
-        raise UserError(f'{table.path}: there is no tag "{name}" (`names` gives a tag another name); {hint}')
-    return Readings(
-        *(np.concatenate([getattr(p, field) for p in parts]) for field in ("times", "values", "good"))
-    )
-
-
-def _outages(moments: Array, max_gap: float | None) -> Array:
-    """The instants after which nothing is known: the last reading before each long silence, and the end."""
-    gaps = np.diff(moments, append=np.inf)
-    longest = max_gap or max(
-        SHORTEST_OUTAGE, USUAL_INTERVALS * float(np.median(gaps[:-1]) if len(gaps) > 1 else 0)
-    )
-    return np.nextafter(moments[gaps > longest], np.inf)
-
-
-def _in_order(readings: Readings, bad: Problem, stops: Array) -> Iterator[tuple[float, Any]]:
-    values = [
-        v if good else bad for v, good in zip(readings.values.tolist(), readings.good.tolist(), strict=True)
-    ]
-    values += [NOT_LOGGING] * len(stops)
-    times = np.concatenate([readings.times, stops])
-    order = np.argsort(times, kind="stable")
-    return zip(times[order].tolist(), (values[index] for index in order.tolist()), strict=True)
+def _account(label: str, readings: Readings) -> Iterator[str]:
+    if bad := int((~readings.good).sum()):
+        yield f"{label}: {bad} of {len(readings.good)} readings are bad, and count as missing"
+    if disputed := int(readings.disputed.sum()):
+        yield (
+            f"{label}: {disputed} readings differ from another with the same time, and count as missing; "
+            "export the times with their seconds, and leave out files that contradict each other"
+        )

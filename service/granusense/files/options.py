@@ -5,6 +5,7 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field
 
+from granusense.files.codes import code
 from granusense.files.settings import Section, Texts, suggestion
 from granusense.model.spectrum import AxisUnit, SignalType
 
@@ -16,6 +17,7 @@ def _time_zone(name: str) -> str:
 
 
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
+TimeColumns = str | list[str]  # one, or a date and a time of day
 
 
 class FileOptions(Section):
@@ -29,17 +31,23 @@ class FileOptions(Section):
 
 
 class HistorianOptions(FileOptions):
-    time: str | None = None  # the column, where its header is not a usual one
+    time: TimeColumns | None = None  # where its header is not a usual one
     names: dict[str, str] = {}  # the historian's name for each of ours that differs
     batch: str | None = None  # the historian's tags for them
     phase: str | None = None
     phase_names: dict[str, str] = {}
+    quality: Texts | None = None  # its columns, in which {tag} stands for a tag's header
     good_quality: Texts | None = None
     max_gap: float | None = Field(None, gt=0)  # seconds of silence on every tag that mean an outage
+    empty: Literal["missing", "unchanged"] | None = None  # an empty cell of a wide export
+
+    def phase_name(self, written: str) -> str:
+        return next((name for key, name in self.phase_names.items() if code(key) == code(written)), written)
 
 
 class SpectraOptions(FileOptions):
     unit: AxisUnit  # of files that do not say, as is the signal
     signal: SignalType | None = None
-    time: str | None = None  # the columns of a table of spectra
+    time: TimeColumns | None = None  # the columns of a table of spectra
+    batch: str | None = None
     match: str | None = None

@@ -1,7 +1,9 @@
 """Samples taken from a buffer at given moments, under the live line's rules."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from math import isnan
+from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -27,6 +29,17 @@ def play_spectra(measured: Sequence[Measured], into: Buffer) -> list[int]:
             spectra.record(measured[index].time, spectrum)
         numbers[index] = len(spectra.times) - 1
     return numbers
+
+
+def by_name(measured: Sequence[Measured]) -> dict[str, list[int]]:
+    """The spectra that each case-folded name may mean. Only a file may be named without folder or ending."""
+    named = defaultdict(list)
+    for index, spectrum in enumerate(measured):
+        name = spectrum.source.casefold()
+        shorter = {PureWindowsPath(name).name, PureWindowsPath(name).stem} if spectrum.is_file else set()
+        for key in ({name} | shorter) - {""}:
+            named[key].append(index)
+    return named
 
 
 def stack(inputs: Inputs, rows: Sequence[Samples | Problem]) -> tuple[Samples, dict[int, Problem]]:

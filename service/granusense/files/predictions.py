@@ -1,20 +1,24 @@
 """A model's predictions for the rows of files, laid out as a table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from math import inf
 from pathlib import Path
 
+import numpy as np
+
 from granusense.errors import UserError
-from granusense.files.historian import is_long
+from granusense.files.historian import is_long, tags_in
 from granusense.files.history import play_history
 from granusense.files.instruments import is_instrument_file
-from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions
+from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions, TimeColumns
+from granusense.files.outages import usual_gap
 from granusense.files.pairing import play_spectra, stack
 from granusense.files.samples import Layout, read_samples
 from granusense.files.spectra import read_spectra
-from granusense.files.table import Table, column_key, read_table
+from granusense.files.table import Table, column_key, read_tables
+from granusense.files.tag_names import find_tag
+from granusense.files.time_columns import time_columns
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.inputs import Samples
 from granusense.model.model import Model
@@ -31,6 +35,7 @@ class Rows:
     samples: Samples
     problems: dict[int, Problem]
     has_phase: bool
+    notes: list[str] = field(default_factory=list)
 
 
 def read_rows(
@@ -38,14 +43,14 @@ def read_rows(
 ) -> list[Rows]:
     scans = [path for path in paths if is_instrument_file(path)]
     parts = [_scan_rows(model, scans, options)] if scans else []
-    for table in (read_table(path, options) for path in paths if not is_instrument_file(path)):
-        rows = (
-            _history_rows(model, table, options)
-            if is_long(table)
-            else _table_rows(model, table, options, whole_batches)
-        )
+    tables = read_tables([path for path in paths if not is_instrument_file(path)], options)
+    exports = [table for table in tables if _is_export(model, table, _naming(model, table, options))]
+    if exports:  # together, as a batch or a window may run from one day's file into the next
+        parts.append(_history_rows(model, exports, _naming(model, exports[0], options)))
+    for table in (table for table in tables if table not in exports):
+        rows = _table_rows(model, table, options, whole_batches)
         named = {"file": [str(table.path)] * len(rows.samples)} if len(paths) > 1 else {}
-        parts.append(Rows({**named, **rows.identities}, rows.samples, rows.problems, rows.has_phase))
+        parts.append(replace(rows, identities={**named, **rows.identities}))
     return parts
 
 
@@ -64,25 +69,55 @@ def prediction_rows(model: Model, parts: list[Rows]) -> Iterator[list[object]]:
             model.predict_rows(part.samples, part.problems), *identities, strict=True
         ):
             predictions = list(outputs.values())
-            values = [getattr(p, field) for p in predictions for field in _EACH_TARGET.values()]
-            yield [*identity, *values, *(getattr(predictions[0], field) for field in _SHARED)]
+            values = [getattr(p, name) for p in predictions for name in _EACH_TARGET.values()]
+            yield [*identity, *values, *(getattr(predictions[0], name) for name in _SHARED)]
+
+
+def _naming(model: Model, table: Table, given: FileOptions) -> HistorianOptions:
+    """What the recipe says about its historian, as far as this file has the columns for it."""
+    own_keys = set(HistorianOptions.model_fields) - set(FileOptions.model_fields)
+    keys = {key: value for key, value in model.provenance.recipe.get("tags", {}).items() if key in own_keys}
+    keys["time"] = _if_present(table, keys.get("time"))
+    if patterns := keys.get("quality"):
+        headers = (pattern.replace("{tag}", column) for pattern in patterns for column in table.columns)
+        keys["quality"] = patterns if table.first_of(headers) else None
+    return HistorianOptions(**keys, **given.model_dump(include=set(FileOptions.model_fields)))
+
+
+def _if_present(table: Table, time: TimeColumns | None) -> TimeColumns | None:
+    return time if time and all(column in table for column in time_columns(table, time)) else None
+
+
+def _is_export(model: Model, table: Table, naming: HistorianOptions) -> bool:
+    """A wide export has all the tags that the recipe's historian had, and no lab results."""
+    if is_long(table, naming):
+        return True
+    if model.inputs.spectrum or "file" not in model.provenance.recipe.get("tags", {}):
+        return False
+    if table.first_of(target.name for target in model.targets) or not time_columns(table, naming.time):
+        return False
+    if any(tag.derived and tag.name in table for tag in model.inputs.tags):
+        return False
+    sources = (naming.names.get(tag.source, tag.source) for tag in model.inputs.tags if tag.source)
+    names = filter(None, (*sources, naming.batch, naming.phase))
+    return all(find_tag(name, tags_in(table, naming), table.path) for name in names)
 
 
 def _table_rows(model: Model, table: Table, options: SpectraOptions, whole_batches: bool) -> Rows:
     """Columns that are not inputs identify the row."""
-    named = model.provenance.recipe["data"]
-    batch, phase, time = (
-        next((name for name in (named.get(role, role), role) if name in table), None)
-        for role in ("batch", "phase", "time")
+    recipe, naming = model.provenance.recipe, _naming(model, table, options)
+    batch, phase = (
+        table.first_of(filter(None, (recipe["data"].get(role), role, getattr(naming, role)))) or None
+        for role in ("batch", "phase")
     )
-    read = read_samples(
-        table, model.inputs, Layout(batch, phase, time, whole_batches), options.unit, options.signal
-    )
+    time = time_columns(table, _if_present(table, recipe["data"].get("time")) or naming.time)
+    layout = Layout(batch, phase, time, whole_batches, naming, recipe.get("spectrum", {}).get("max_age"))
+    read = read_samples(table.with_labels(batch, phase), model.inputs, layout, options.unit, options.signal)
     inputs = {column_key(tag.name) for tag in model.inputs.tags}
     identities: dict[str, Sequence[object]] = {
         name: table.text(name).tolist() for name in table.columns if column_key(name) not in inputs
     }
-    return Rows(identities, read.samples, read.problems, phase is not None)
+    return Rows(identities, read.samples, read.problems, phase is not None, read.notes)
 
 
 def _scan_rows(model: Model, paths: list[Path], options: SpectraOptions) -> Rows:
@@ -92,31 +127,25 @@ def _scan_rows(model: Model, paths: list[Path], options: SpectraOptions) -> Rows
     measured = read_spectra(paths, options, timed=wanted.average > 1)
     spectra: list[Spectrum | Problem] = [m.spectrum for m in measured]
     if wanted.average > 1:
-        buffer = Buffer((), model.provenance.recipe["spectrum"].get("max_age", inf))
+        max_age = model.provenance.recipe["spectrum"].get("max_age")
+        buffer = Buffer((), max_age or usual_gap(np.array([m.time for m in measured])))
         spectra = [buffer.spectrum(wanted, number) for number in play_spectra(measured, buffer)]
     rows = [s if isinstance(s, Problem) else model.inputs.sample({}, s) for s in spectra]
     return Rows({"source": [m.source for m in measured]}, *stack(model.inputs, rows), has_phase=False)
 
 
-def _history_rows(model: Model, table: Table, given: FileOptions) -> Rows:
+def _history_rows(model: Model, tables: list[Table], options: HistorianOptions) -> Rows:
     """A row for each moment at which the historian logged anything, with the recipe's names for the tags."""
     if model.inputs.spectrum:
         raise UserError(
-            f"{table.path}: {model.name} needs spectra; `granusense join` makes a table that has them"
+            f"{tables[0].path}: {model.name} needs spectra; `granusense join` makes a table that has them"
         )
-    recipe = model.provenance.recipe.get("tags", {})
-    naming = {
-        key: recipe[key]
-        for key in ("names", "batch", "phase", "phase_names", "good_quality")
-        if key in recipe
-    }
-    options = HistorianOptions(**naming, **given.model_dump(include=set(FileOptions.model_fields)))
     buffer = Buffer(tag.source for tag in model.inputs.tags if tag.source)
-    history = play_history([table], options, model.inputs, buffer)
+    history = play_history(tables, options, model.inputs, buffer)
     moments = history.moments.tolist()
     rows = [buffer.sample(model.inputs, time, None, bool(options.phase)) for time in moments]
     stamps = [format_time(datetime.fromtimestamp(time, UTC)) for time in moments]
     identities: dict[str, Sequence[object]] = {"time": stamps if history.zoned else [s[:-1] for s in stamps]}
     if options.batch:
         identities["batch"] = [b.id if isinstance(b, Batch) else "" for b in map(buffer.batches.at, moments)]
-    return Rows(identities, *stack(model.inputs, rows), has_phase=bool(options.phase))
+    return Rows(identities, *stack(model.inputs, rows), bool(options.phase), history.notes)

@@ -6,8 +6,14 @@ import numpy as np
 
 from granusense.chemometrics.arrays import Array, Index
 from granusense.errors import UserError
-from granusense.files.spectra import table_spectra
+from granusense.files.options import HistorianOptions, TimeColumns
+from granusense.files.outages import usual_gap
+from granusense.files.quality import Quality
+from granusense.files.readings import Readings
+from granusense.files.spectral_table import AVERAGE, already_averaged, spectrum_groups
 from granusense.files.table import Table
+from granusense.files.tag_names import find_tag
+from granusense.files.time_columns import refuse_separate_times
 from granusense.model.buffer import Buffer
 from granusense.model.inputs import HUGE, Inputs, MovingAverage, Samples, SpectrumInput
 from granusense.model.prediction import Problem, bad_input
@@ -16,79 +22,136 @@ from granusense.model.spectrum import AxisUnit
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that say where and when each row was measured."""
+    """The columns that say where and when each row was measured, and what they call the tags."""
 
     batch: str | None = None
     phase: str | None = None
-    time: str | None = None
+    time: TimeColumns | None = None
     whole_batches: bool = False  # the first row of each batch is its start
+    naming: HistorianOptions = HistorianOptions()  # noqa: RUF009 (it is frozen)
+    spectrum_gap: float | None = None  # spectra further apart are not averaged together
 
 
 @dataclass(frozen=True)
 class TableSamples:
     samples: Samples
     problems: dict[int, Problem]  # by row, for those that cannot be predicted
-    warming_up: set[int]  # those among them that only lack a full window
+    explained: set[int]  # those among them that are no hole: a window is not full, or the quality is bad
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class TagColumns:
+    values: dict[str, Array]  # NaN where the quality is bad
+    problems: dict[int, Problem]
+    notes: list[str]
+
+
+def read_tags(table: Table, names: list[str], naming: HistorianOptions) -> TagColumns:
+    """Each under its own name, or else the historian's."""
+    columns = {
+        name: name
+        if name in table
+        else find_tag(naming.names.get(name, name), table.columns, table.path) or name
+        for name in names
+    }
+    values = {name: table.numbers(column) for name, column in columns.items()}
+    refuse_separate_times(table, columns.values())
+    quality = Quality(naming)
+    problems: dict[int, Problem] = {}
+    qualities = quality.columns(table, list(columns.values()), "table")
+    for name, column in columns.items():
+        good = quality.good(table, qualities.get(column))
+        values[name] = np.where(good, values[name], np.nan)
+        problems |= dict.fromkeys(np.flatnonzero(~good).tolist(), bad_input(f"{name} was of bad quality"))
+    return TagColumns(values, problems, quality.conclude())
 
 
 def read_samples(
     table: Table, inputs: Inputs, layout: Layout, unit: AxisUnit | None = None, signal: str | None = None
 ) -> TableSamples:
     """A derived tag that has its own column is taken from there; otherwise it is computed as it is live."""
-    tags = np.full((len(table), len(inputs.tags)), np.nan)
-    spectra = np.empty((len(table), 0))
-    problems: dict[int, Problem] = {}
-    if inputs.spectrum:
-        spectrum = table_spectra(table, unit or inputs.spectrum.recorded.unit, signal)
-        try:
-            spectra = inputs.spectrum.align(spectrum)
-        except UserError as error:
-            spectra = np.full((len(table), len(inputs.spectrum.axis)), np.nan)
-            problems = dict.fromkeys(range(len(table)), bad_input(str(error)))
     derived = [index for index, tag in enumerate(inputs.tags) if tag.derived and tag.name not in table]
+    names = [tag.source if index in derived else tag.name for index, tag in enumerate(inputs.tags)]
+    columns = read_tags(table, [name for name in names if name], layout.naming)
+    tags = np.full((len(table), len(inputs.tags)), np.nan)
     for index, tag in enumerate(inputs.tags):
         if index not in derived:
-            tags[:, index] = table.numbers(tag.name)
+            tags[:, index] = columns.values[tag.name]
+    spectra, unaligned = _aligned(table, inputs.spectrum, unit, signal)
 
-    samples, waiting = Samples(tags, spectra), {}
-    if derived or (inputs.spectrum and inputs.spectrum.average > 1):
-        waiting = _play(table, inputs, layout, samples, derived)
-    problems = inputs.problems(samples) | waiting | problems
+    samples, explained = Samples(tags, spectra), columns.problems
+    averaging = inputs.spectrum if inputs.spectrum and _needs_averaging(table, inputs.spectrum) else None
+    if derived or averaging:
+        explained = _play(table, inputs, layout, columns, samples, derived, averaging) | explained
+    problems = inputs.problems(samples) | explained | unaligned
     if layout.phase:
         for row, phase in enumerate(table.text(layout.phase).tolist()):
-            if problem := inputs.phase_problem(phase):
+            if problem := inputs.phase_problem(phase) and inputs.phase_problem(
+                layout.naming.phase_name(phase)
+            ):
                 problems[row] = problem
-    return TableSamples(samples, problems, set(waiting))
+    return TableSamples(samples, problems, set(explained), columns.notes)
+
+
+def _aligned(
+    table: Table, wanted: SpectrumInput | None, unit: AxisUnit | None, signal: str | None
+) -> tuple[Array, dict[int, Problem]]:
+    if wanted is None:
+        return np.empty((len(table), 0)), {}
+    spectra = np.full((len(table), len(wanted.axis)), np.nan)
+    problems: dict[int, Problem] = {}
+    for rows, group in spectrum_groups(table, unit or wanted.recorded.unit, signal):
+        try:
+            spectra[rows] = wanted.align(group)
+        except UserError as error:
+            problems |= dict.fromkeys(rows.tolist(), bad_input(str(error)))
+    return spectra, problems
+
+
+def _needs_averaging(table: Table, wanted: SpectrumInput) -> bool:
+    done = already_averaged(table)
+    if wanted.average > 1 and done not in (1, wanted.average):
+        raise UserError(
+            f"{table.path}: {AVERAGE} is {done}, but the model averages {wanted.average}; give single spectra"
+        )
+    return wanted.average > done
 
 
 def _play(
-    table: Table, inputs: Inputs, layout: Layout, into: Samples, derived: list[int]
+    table: Table,
+    inputs: Inputs,
+    layout: Layout,
+    columns: TagColumns,
+    into: Samples,
+    derived: list[int],
+    averaging: SpectrumInput | None,
 ) -> dict[int, Problem]:
     """Fill in derived tags and averaged spectra by playing each batch through the live buffer."""
-    if layout.time is None:
+    if not layout.time:
         if not derived:
             raise UserError(f"{table.path}: the model averages consecutive spectra; add their time column")
         name = inputs.tags[derived[0]].name
         raise UserError(f'{table.path}: add a column "{name}", or time and batch columns to compute it from')
     times = table.times(layout.time).seconds
     if np.isnan(times).any():
-        raise UserError(f"{table.place(int(np.isnan(times).argmax()))}: {layout.time} is empty; fill it in")
+        raise UserError(f"{table.place(int(np.isnan(times).argmax()))}: the time is empty; fill it in")
     batches = table.text(layout.batch) if layout.batch else np.full(len(table), "")
     windows = [w for index in derived if isinstance(w := inputs.tags[index].derived, MovingAverage)]
-    sources = {window.of: table.numbers(window.of) for window in windows}
+    sources = {window.of: columns.values[window.of] for window in windows}
     order = np.lexsort((times, batches))
     problems: dict[int, Problem] = {}
     for rows in np.split(order, np.flatnonzero(batches[order][1:] != batches[order][:-1]) + 1):
         _check_spacing(table, times[rows], windows)
-        buffer = Buffer(sources)
+        buffer = Buffer(sources, layout.spectrum_gap or usual_gap(times[rows]))
         if layout.whole_batches:
             buffer.record_batch(times[rows[0]], "")
         buffer.record_batch(times[rows[0]], str(batches[rows[0]]))
         for name, values in sources.items():
-            for time, value in zip(times[rows].tolist(), values[rows].tolist(), strict=True):
-                buffer.tags[name].record(
-                    time, value if abs(value) < HUGE else bad_input(f"{name} is missing")
-                )
+            for time, value in Readings(times[rows], values[rows], np.abs(values[rows]) < HUGE).in_order(
+                name
+            ):
+                buffer.tags[name].record(time, value)
         for row in rows.tolist():
             for index in derived:
                 computed = buffer.tag_value(inputs.tags[index], times[row])
@@ -96,8 +159,8 @@ def _play(
                     problems[row] = computed
                 else:
                     into.tags[row, index] = computed
-        if inputs.spectrum and inputs.spectrum.average > 1:
-            problems |= _average_spectra(buffer, inputs.spectrum, into.spectra, times, rows)
+        if averaging:
+            problems |= _average_spectra(buffer, averaging, into.spectra, times, rows)
     return problems
 
 

@@ -8,13 +8,16 @@ import numpy as np
 
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
-from granusense.files.historian import TIME_COLUMNS
 from granusense.files.instruments import is_instrument_file, read_scans
 from granusense.files.options import SpectraOptions
 from granusense.files.progress import track
-from granusense.files.table import TABLE_SUFFIXES, Table, read_table
-from granusense.files.times import to_seconds
-from granusense.model.spectrum import Axis, AxisUnit, Spectrum
+from granusense.files.spectral_table import already_averaged, row_spectra
+from granusense.files.table import TABLE_SUFFIXES, Table, column_key, read_tables
+from granusense.files.time_columns import time_columns
+from granusense.files.times import Times, to_seconds
+from granusense.model.spectrum import Spectrum
+
+BATCH_COLUMNS = ("batch", "batch id", "batchid", "batch no", "batch number", "lot", "charge")
 
 
 @dataclass(frozen=True)
@@ -23,21 +26,18 @@ class Measured:
     spectrum: Spectrum
     time: float  # NaN where the file does not say
     zoned: bool
+    is_file: bool = True  # the source is a file's name, not an id from a table
+    batch: str | None = None
+    averaged: int = 1
 
 
 def is_data_file(path: Path) -> bool:
     return is_instrument_file(path) or path.suffix.lower() in TABLE_SUFFIXES
 
 
-def table_spectra(table: Table, unit: AxisUnit, signal: str | None) -> Spectrum:
-    points, values = table.spectra
-    try:
-        return Spectrum(values, Axis(points, unit), signal)
-    except UserError as error:
-        raise UserError(f"{table.path}: in the spectral columns' headers, {error}") from error
-
-
-def read_spectra(paths: Sequence[Path], options: SpectraOptions, timed: bool) -> list[Measured]:
+def read_spectra(
+    paths: Sequence[Path], options: SpectraOptions, timed: bool, batch_header: str | None = None
+) -> list[Measured]:
     """Times are worked out only if `timed`, so that an ambiguous one matters only where it is used."""
     tables = [path for path in paths if not is_instrument_file(path)]
     files = [path for path in paths if is_instrument_file(path)]
@@ -53,17 +53,21 @@ def read_spectra(paths: Sequence[Path], options: SpectraOptions, timed: bool) ->
         Measured(scan.source, scan.spectrum(options.unit, options.signal), time, zoned)
         for scan, time in zip(scans, seconds.tolist(), strict=True)
     ]
-    return measured + [row for path in tables for row in _rows(read_table(path, options), options, timed)]
+    for table in read_tables(tables, options):
+        batch = options.batch or table.first_of(filter(None, (batch_header, *BATCH_COLUMNS)))
+        measured += _rows(table.with_labels(batch, options.match, "source"), options, timed, batch)
+    return measured
 
 
-def _rows(table: Table, options: SpectraOptions, timed: bool) -> Iterator[Measured]:
-    spectra = table_spectra(table, options.unit, options.signal)
-    column = options.time or next((name for name in TIME_COLUMNS if name in table), None)
-    times = table.times(column) if timed and column else None
-    named_by = next((name for name in (options.match, "source") if name and name in table), None)
+def _rows(table: Table, options: SpectraOptions, timed: bool, batch: str) -> Iterator[Measured]:
+    spectra, averaged = row_spectra(table, options.unit, options.signal), already_averaged(table)
+    columns = time_columns(table, options.time)
+    times = table.times(columns) if timed and columns else Times(np.full(len(table), np.nan), True)
+    named_by = table.first_of(filter(None, (options.match, "source")))
+    if options.match and not named_by:
+        raise UserError(f'{table.path}: there is no column "{options.match}" to match the spectra by; add it')
     names = table.text(named_by).tolist() if named_by else [table.place(row) for row in range(len(table))]
-    for row, (name, values) in enumerate(zip(names, spectra.values, strict=True)):
-        spectrum = Spectrum(values, spectra.axis, spectra.signal)
-        yield Measured(
-            name, spectrum, times.seconds[row] if times else np.nan, times.zoned if times else True
-        )
+    batches = table.text(batch).tolist() if batch else [None] * len(table)
+    is_file = column_key(named_by) == "source"
+    for name, spectrum, time, own in zip(names, spectra, times.seconds.tolist(), batches, strict=True):
+        yield Measured(name, spectrum, time, times.zoned, is_file, own, averaged)

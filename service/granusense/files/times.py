@@ -33,9 +33,12 @@ def from_excel_days(days: Array, options: FileOptions, place: Place) -> Times:
     if (wrong := (days < _EXCEL_DAY_OF_1970) | (days > _EXCEL_DAY_OF_2200)).any():
         row = int(wrong.argmax())
         raise UserError(f"{place(row)}: day {days[row]:g} is not between 1970 and 2200; correct the time")
+    return from_clock(excel_clock(days), np.full(len(days), np.nan), options, place)
+
+
+def excel_clock(days: Array) -> Array:
     # A fraction of a day is never exact, and spreadsheets keep milliseconds.
-    clock = np.round((days - _EXCEL_DAY_OF_1970) * 86_400_000) / 1000
-    return from_clock(clock, np.full(len(days), np.nan), options, place)
+    return np.round((days - _EXCEL_DAY_OF_1970) * 86_400_000) / 1000
 
 
 def from_clock(clock: Array, ahead: Array, options: FileOptions, place: Place) -> Times:

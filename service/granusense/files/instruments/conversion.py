@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from math import isnan
 from pathlib import Path
 
@@ -12,15 +13,17 @@ from granusense.errors import UserError
 from granusense.files.instruments import Scan, is_instrument_file, read_scans
 from granusense.files.paths import expand
 from granusense.files.progress import track
-from granusense.files.table import TABLE_SUFFIXES, read_table
+from granusense.files.spectral_table import DETAILS, scan_groups
+from granusense.files.table import TABLE_SUFFIXES, Table, read_table
+from granusense.files.time_columns import time_columns
 
 
-def read_on_one_axis(patterns: Iterable[Path]) -> list[Scan]:
+def read_on_one_axis(patterns: Iterable[Path], timed: bool = False) -> list[Scan]:
     paths = expand(patterns, lambda path: is_instrument_file(path) or _is_table(path))
     names = Counter(path.name for path in paths)
     scans: list[Scan] = []
     for path in track(paths, "Reading spectra"):
-        for scan in read_scans(path) if is_instrument_file(path) else _rows_of(path):
+        for scan in read_scans(path) if is_instrument_file(path) else _rows_of(read_table(path), timed):
             if scans and not _same_axis(scan, scans[0]):
                 raise UserError(
                     f"{path.parent / scan.source}: its axis ({_axis(scan)}) is not that of {scans[0].source} "
@@ -33,7 +36,7 @@ def read_on_one_axis(patterns: Iterable[Path]) -> list[Scan]:
 
 
 def csv_rows(scans: Sequence[Scan], details: bool) -> Iterator[list[object]]:
-    yield ["source", *(("time", "unit", "signal") if details else ()), *scans[0].points.tolist()]
+    yield ["source", *(DETAILS if details else ()), *scans[0].points.tolist()]
     for scan in scans:
         facts = (scan.time and scan.time.isoformat(), _unit(scan), scan.signal) if details else ()
         yield [scan.source, *facts, *(None if isnan(value) else value for value in scan.values.tolist())]
@@ -43,12 +46,24 @@ def _is_table(path: Path) -> bool:
     return path.name.lower().endswith(tuple(TABLE_SUFFIXES))
 
 
-def _rows_of(path: Path) -> list[Scan]:
-    points, values = read_table(path).spectra
-    return [
-        Scan(f"{path.name}#{number}" if len(values) > 1 else path.name, points, row, None, None, None)
-        for number, row in enumerate(values, 1)
-    ]
+def _rows_of(table: Table, timed: bool) -> list[Scan]:
+    name, count = table.path.name, len(table)
+    sources = table.text("source").tolist() if "source" in table else []
+    if len(set(sources) - {""}) < count:
+        sources = [f"{name}#{row + 1}" if count > 1 else name for row in range(count)]
+    stamps = _stamps(table) if timed and time_columns(table) else [None] * count
+    by_row = {
+        row: replace(group, source=sources[row], values=values, time=stamps[row])
+        for rows, group in scan_groups(table)
+        for row, values in zip(rows.tolist(), group.values, strict=True)
+    }
+    return [by_row[row] for row in range(count)]
+
+
+def _stamps(table: Table) -> list[datetime | None]:
+    times = table.times(time_columns(table))
+    zone = UTC if times.zoned else None
+    return [None if isnan(s) else datetime.fromtimestamp(s, UTC).replace(tzinfo=zone) for s in times.seconds]
 
 
 def _same_axis(one: Scan, other: Scan) -> bool:

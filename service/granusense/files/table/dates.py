@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from granusense.chemometrics.arrays import Array, Mask
 from granusense.errors import UserError
 from granusense.files.table.grid import distinct, matches
-from granusense.files.times import Place
+from granusense.files.times import Place, excel_clock
 
 _STAMP = (
     r"^(?P<a>\d{4}|\d\d?|[a-zä]{3,9})(?P<mark>[-./ ]) ?(?P<b>\d\d?|[a-zä]{3,9})[-./, ] ?(?P<c>\d{4}|\d\d?)"
@@ -24,6 +24,7 @@ _MONTH_NAMES = (
 )
 _MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES.split(","), 1) for name in names.split()}
 _EPOCH_RANGE = (631152000, 4102444800)  # 1990 to 2100: narrow, so that no other count passes for a time
+_SERIAL_DAYS = (32874, 73051)  # the same years, as a spreadsheet counts them
 _HINT = "write it as 2027-01-02 10:00:00"
 
 Refuse = Callable[[Mask, str], None]
@@ -41,19 +42,28 @@ def parse_dates(cells: pa.ChunkedArray, order: str | None, place: Place) -> tupl
     filled = np.asarray(pc.not_equal(texts, ""))
     counts = matches(texts, r"\d+(?:[.,]\d+)?")
     if (counts == filled).all():
-        seconds = _epoch_seconds(_floats(texts), refuse)[rows]
+        numbers = _floats(texts)
+        if filled.any() and ((numbers >= _SERIAL_DAYS[0]) & (numbers <= _SERIAL_DAYS[1]))[filled].all():
+            clock = excel_clock(numbers)
+            _refuse_lonely_dates(clock, numbers % 1 == 0, refuse)
+            return clock[rows], np.full(len(rows), np.nan)
+        seconds = _epoch_seconds(numbers, refuse)[rows]
         return seconds, np.where(np.isnan(seconds), np.nan, 0)
 
     found = pc.extract_regex(pc.utf8_lower(texts), _STAMP)
     refuse(filled & np.asarray(found.is_null()), f"which is not a date and time; {_HINT}")
     parts = {field.name: part.fill_null("") for field, part in zip(found.type, found.flatten(), strict=True)}
     midnight, time_of_day = _days(parts, filled, order, refuse) * 86400, _time_of_day(parts, refuse)
-    clock = midnight + time_of_day
-    # Some exports leave out 00:00:00. That is believable only beside rows from the same night.
-    timed, bare = np.sort(clock[~np.isnan(clock)]), filled & np.isnan(clock)
-    lonely = np.searchsorted(timed, midnight - 3600) == np.searchsorted(timed, midnight + 3600, "right")
+    clock = np.where(filled, midnight + np.nan_to_num(time_of_day), np.nan)
+    _refuse_lonely_dates(clock, filled & np.isnan(time_of_day), refuse)
+    return clock[rows], _zone_lead(parts, refuse)[rows]
+
+
+def _refuse_lonely_dates(clock: Array, bare: Mask, refuse: Refuse) -> None:
+    """Some exports leave out 00:00:00. That is believable only beside rows from the same night."""
+    timed = np.sort(clock[~bare & ~np.isnan(clock)])
+    lonely = np.searchsorted(timed, clock - 3600) == np.searchsorted(timed, clock + 3600, "right")
     refuse(bare & lonely, f"which has no time of day; {_HINT}")
-    return np.where(bare, midnight, clock)[rows], _zone_lead(parts, refuse)[rows]
 
 
 def _epoch_seconds(counts: Array, refuse: Refuse) -> Array:

@@ -2,6 +2,7 @@
 
 import csv
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -13,7 +14,7 @@ from granusense.files.options import FileOptions
 from granusense.files.table import limits
 from granusense.files.table.delimited import read_delimited
 from granusense.files.table.parquet import read_parquet
-from granusense.files.table.table import Table
+from granusense.files.table.table import NoRowsError, Table
 from granusense.files.table.workbook import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -34,3 +35,16 @@ def read_table(path: Path, options: FileOptions = FileOptions()) -> Table:  # no
     except (ArrowException, BadZipFile, CalamineError, EOFError, csv.Error, zlib.error) as error:
         raise UserError(f"{path}: this cannot be read as a table ({error}); export it again") from error
     return Table.from_grid(path, grid, options)
+
+
+def read_tables(paths: Sequence[Path], options: FileOptions) -> list[Table]:
+    """Without those that are only a header, as on a day when the plant stood still, unless all are."""
+    tables, empty = [], []
+    for path in paths:
+        try:
+            tables.append(read_table(path, options))
+        except NoRowsError as error:
+            empty.append(error)
+    if empty and not tables:
+        raise empty[0]
+    return tables

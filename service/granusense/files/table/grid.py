@@ -21,6 +21,9 @@ class Column:
     def take(self, rows: Mask) -> "Column":
         return Column(self.written.filter(rows), None if self.stored is None else self.stored[rows])
 
+    def head(self, count: int) -> "Column":
+        return Column(self.written[:count], None if self.stored is None else self.stored[:count])
+
     def text(self) -> pa.ChunkedArray:
         text = self.written
         if self.stored is not None:

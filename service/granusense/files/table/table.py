@@ -1,6 +1,8 @@
 """A table of measurements, whose columns are interpreted when they are asked for."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,17 +14,26 @@ from numpy.typing import NDArray
 
 from granusense.chemometrics.arrays import Array, Index, Mask
 from granusense.errors import UserError
-from granusense.files.options import FileOptions
+from granusense.files.options import FileOptions, TimeColumns
 from granusense.files.progress import track
 from granusense.files.settings import suggestion
 from granusense.files.table import limits
 from granusense.files.table.dates import parse_dates
 from granusense.files.table.grid import Column, Grid, distinct, matches
+from granusense.files.table.header import HEAD_ROWS
 from granusense.files.table.numerals import are_numerals, marks_shown, parse_numbers
 from granusense.files.times import Place, Times, from_clock
 
 Texts = NDArray[np.str_]
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "mittelwert"}
+_UNIT = re.compile(
+    r"\[\D*]|%\D*|°\D*|deg ?[CF]|[mk]?(?:bar|Pa|g|W)|[µunm]m|rpm|min|\w+³?/(?:s|min|h|kg|m[3³])"
+)
+_MEASURED = re.compile(r"[-+]?\d(?!/[a-z])")
+
+
+class NoRowsError(UserError):
+    """The file is only a header."""
 
 
 def column_key(name: str) -> str:
@@ -59,10 +70,11 @@ class Table:
                 if empty.any():
                     empty[empty] = ~column.take(empty).filled()
         if empty.all():
-            raise UserError(f"{path}: there are no rows under the header")
+            raise NoRowsError(f"{path}: there are no rows under the header")
         table = cls(path, options, grid, named, spectral, grid.lines)
         table = table.take(~empty) if empty.any() else table
         table._refuse_summary_row()
+        table._refuse_units_row()
         return table
 
     def _refuse_summary_row(self) -> None:
@@ -73,6 +85,14 @@ class Table:
                 raise UserError(
                     f'{self.place(len(self) - 1)}: "{label}" is not a measurement; remove the row'
                 )
+
+    def _refuse_units_row(self) -> None:
+        if len(self) < 2:
+            return
+        tops = [column.head(2).text().to_pylist() for column in self._named.values()]
+        units = [first for first, second in tops if _UNIT.fullmatch(first) and _MEASURED.match(second)]
+        if units and not any(_MEASURED.match(first) for first, _ in tops):
+            raise UserError(f'{self.place(0)}: this is a row of units, such as "{units[0]}"; remove it')
 
     @property
     def columns(self) -> list[str]:
@@ -89,6 +109,10 @@ class Table:
     def __contains__(self, column: str) -> bool:
         return column_key(column) in self._by_key
 
+    def first_of(self, columns: Iterable[str]) -> str:
+        """The first that the table has; empty if it has none."""
+        return next((column for column in columns if column in self), "")
+
     def place(self, row: int) -> str:
         return f"{self.path}, {self._grid.line_word} {self._lines[row]}"
 
@@ -98,6 +122,28 @@ class Table:
             for columns in (self._named, self._spectral)
         )
         return replace(self, _named=named, _spectral=spectral, _lines=self._lines[rows])
+
+    def judged_by(self, columns: Iterable[str]) -> "Table":
+        """The same rows, with only these columns and the spectra to show the decimal mark."""
+        telling = [*(self._find(name) for name in columns if name in self), *self._spectral.values()]
+        return replace(self, _grid=replace(self._grid, columns=telling))
+
+    def with_labels(self, *labels: str | None) -> "Table":
+        """Labels say nothing about the decimal mark: batch 2027.01 is no fraction."""
+        keys = {column_key(label) for label in labels if label}
+        return self.judged_by(column for column in self.columns if column_key(column) not in keys)
+
+    def filled(self, column: str) -> Mask:
+        return self._find(column).filled()
+
+    def first_text(self, column: str) -> str:
+        """The first cell that is filled, if one near the top is."""
+        return next(filter(None, self._find(column).head(HEAD_ROWS).text().to_pylist()), "")
+
+    def distinct(self, column: str) -> tuple[list[str], Index]:
+        """The different texts, and each row's index among them."""
+        texts, rows = distinct(self._find(column).text())
+        return texts.to_pylist(), rows
 
     def text(self, column: str) -> Texts:
         texts, rows = distinct(self._find(column).text())
@@ -111,8 +157,14 @@ class Table:
         """NaN where a cell is empty or is not a number."""
         return self._numbers(self._find(column), column)
 
-    def times(self, column: str) -> Times:
-        clock, ahead = parse_dates(self._find(column).text(), self.options.dates, self._cell(column))
+    def times(self, columns: TimeColumns) -> Times:
+        names = [columns] if isinstance(columns, str) else columns
+        cells, *later = (self._find(name).text() for name in names)
+        for time_of_day in later:
+            # A column of dates is often stored as their midnights.
+            dates = pc.replace_substring_regex(cells, r"[ T]00:00(:00(\.0+)?)?$", "")
+            cells = pc.utf8_trim_whitespace(pc.binary_join_element_wise(dates, time_of_day, " "))
+        clock, ahead = parse_dates(cells, self.options.dates, self._cell(" and ".join(names)))
         return from_clock(clock, ahead, self.options, self.place)
 
     @cached_property

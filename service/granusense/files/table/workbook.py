@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Sequence
-from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,8 +53,6 @@ def _choose_sheet(path: Path, workbook: CalamineWorkbook, wanted: str | None) ->
 
 
 def _column(cells: Sequence[Any]) -> Column:
-    if any(type(cell) is datetime for cell in cells):  # midnight comes back as a bare date
-        cells = [f"{cell} 00:00:00" if type(cell) is date else cell for cell in cells]
     stored = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], dtype=float)
     written = [None if type(cell) in (int, float) else _text(cell) for cell in cells]
     return Column(pa.chunked_array([written], pa.string()), stored)

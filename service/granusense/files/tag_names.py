@@ -1,0 +1,24 @@
+"""Finds a tag among a historian's names for them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from granusense.errors import UserError
+from granusense.files.table import column_key
+
+
+def find_tag(name: str, known: Iterable[str], path: Path) -> str | None:
+    """By its whole name, or by the last part of a tag path."""
+    by_key, wanted = {tag_key(other): other for other in known}, tag_key(name)
+    if wanted in by_key:
+        return by_key[wanted]
+    found = [other for key, other in by_key.items() if key.endswith(f"/{wanted}")]
+    if len(found) > 1:
+        raise UserError(
+            f'{path}: "{name}" could be "{found[0]}" or "{found[1]}"; give the whole name in `names`'
+        )
+    return found[0] if found else None
+
+
+def tag_key(name: str) -> str:
+    return column_key(name).replace("\\", "/")
