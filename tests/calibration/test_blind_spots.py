@@ -45,7 +45,7 @@ def test_a_costly_model_gets_fewer_trials_but_the_same_search(calibration, monke
     thorough = find_blind_spots(calibration.model, calibration.rows.samples)
     monkeypatch.setattr(blind_spots, "WORK", 0)
     for tag, spot in find_blind_spots(calibration.model, calibration.rows.samples).items():
-        assert spot.bias == thorough[tag].bias
+        assert (spot.bias, spot.complete, thorough[tag].complete) == (thorough[tag].bias, False, True)
         assert 0 < spot.errors["lod"] <= thorough[tag].errors["lod"] + 1e-9
 
 

@@ -2,6 +2,7 @@ import re
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from granusense.calibration.report.svg import Plot, Scale
@@ -108,6 +109,22 @@ def test_selected_regions_and_every_row_left_out(campaign, tmp_path):
         "Selected regions",
         "in 2 ranges",
     )
+
+
+def test_an_outlier_batch_is_reported_and_kept(campaign, tmp_path):
+    rows = pd.read_csv(campaign)
+    rows.loc[rows["batch"] == "SIM-0005", "product_temperature"] += 30
+    page, figures = report(
+        tmp_path, nir(campaign, tags={"columns": FOUR_TAGS}, spectrum=None, model={"method": "pls"}), rows
+    )
+    assert figures["batches"] == 12
+    assert not page.lacks("reported, not excluded", "SIM-0005 mahalanobis")
+
+
+def test_the_smallest_model(tmp_path):
+    recipe = granulation(data={"batch": "batch"}, tags={"columns": FOUR_TAGS[:1]}, model=None)
+    page, _ = report(tmp_path, recipe, ROWS[:11])
+    assert not page.lacks("unseen blocks of rows", "Largest bias missed")
 
 
 def test_nothing_is_fetched_or_run(model_files):

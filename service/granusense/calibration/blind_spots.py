@@ -14,8 +14,8 @@ from granusense.model.model import Model
 LADDER = np.array([0.125, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 12, 16, 32])
 MOST_ROWS, FEWEST_ROWS = 40, 10
 # Each LW-PLS prediction is a fit of its own, so a large model gets fewer: this many multiplications' worth.
-WORK = 4e9
-FEWEST_TRIALS = 4
+WORK = 3e9
+FEWEST_TRIALS = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class BlindSpot:
     caught_from: float | None  # the next size, from which every row is withheld; None past the ladder
     errors: dict[str, float]  # by target: the furthest that a missed bias moved a valid value
     rows: int  # that were biased
+    complete: bool  # if not, `errors` come from only some of the trials, those with the largest biases
 
 
 def find_blind_spots(model: Model, calibration: Samples) -> dict[str, BlindSpot]:
@@ -64,13 +65,14 @@ def _probe(
     origins = np.arange(len(biases)) % len(rows)
     trials = rows[origins]
     trials.tags[:, columns] += biases[:, None]
-    bias, errors = 0.0, np.zeros(len(model.targets))
+    bias, errors, complete = 0.0, np.zeros(len(model.targets)), True
     undecided = _passing_the_tag_check(model, trials)
     for start in range(0, len(undecided), at_once):
         lot = undecided[start : start + at_once]
         shifts = np.abs(_valid_values(model, trials[lot]) - clean[origins[lot]])
         if (missed := ~np.isnan(shifts[:, 0])).any():
             bias, errors = float(biases[lot][missed][0]), shifts[missed].max(axis=0)
+            complete = start + at_once >= len(undecided)
             break
     return BlindSpot(
         model.inputs.tags[columns[0]].unit,
@@ -78,6 +80,7 @@ def _probe(
         min(sizes[sizes > abs(bias)].tolist(), default=None),
         dict(zip(model.units, errors.tolist(), strict=True)),
         len(rows),
+        complete,
     )
 
 
