@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 # Tests run in parallel, and BLAS threads would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -10,8 +11,10 @@ from hypothesis import settings
 
 from granusense import load_model
 from granusense.simulator.export import export_batches
+from granusense.store.database import Database
 from tests.support import recipes
 from tests.support.commands import calibrate
+from tests.support.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -57,3 +60,23 @@ def models(model_files):
 def _default_logging():
     """A command that a test runs in this process sets the log level for all later ones."""
     structlog.reset_defaults()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request, tmp_path):
+    """An empty store of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'history.db'}"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def database(store_url):
+    with closing(Database(store_url)) as opened:
+        yield opened

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from contextlib import closing
 from typing import Any
 
 import structlog
@@ -14,9 +15,11 @@ from granusense.config.service import Config
 from granusense.opcua.link import Link
 from granusense.opcua.writeback import WriteBack
 from granusense.runtime.folder.source import FolderSource
+from granusense.runtime.history import History
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
 from granusense.runtime.shelf import ModelShelf
+from granusense.store.database import Database
 from granusense.web.health import health_routes
 from granusense.web.lines import line_routes
 from granusense.web.models import model_routes
@@ -33,6 +36,8 @@ class Service:
         self.runners = runners = {
             name: LineRunner(name, line, metrics) for name, line in config.lines.items()
         }
+        self.database = Database(config.store)
+        self.history = History(self.database, config.history, metrics)
         self.shelf = ModelShelf(config.models, runners.values(), metrics)
         self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
         self.folders = {
@@ -51,14 +56,12 @@ class Service:
             from granusense.opcua.server.results import ResultServer
 
             self.opcua = ResultServer(config.opcua, runners.values())
-        self.web = WebServer(
-            config.http,
-            [
-                model_routes(self.shelf.models),
-                line_routes(runners, metrics),
-                health_routes(runners, metrics, self.troubles),
-            ],
-        )
+        routers = [
+            model_routes(self.shelf.models),
+            line_routes(runners, metrics),
+            health_routes(runners, metrics, self.troubles),
+        ]
+        self.web = WebServer(config.http, routers)
 
     def troubles(self) -> list[str]:
         links = [f"server {name}: {link.trouble}" for name, link in self.links.items() if link.trouble]
@@ -75,6 +78,12 @@ class Service:
         )
 
     async def run(self, stop: asyncio.Event) -> None:
+        with closing(self.database):
+            async with self.history.recording(self.runners.values()):
+                await self._run_tasks(stop)
+        log.info("stopped")
+
+    async def _run_tasks(self, stop: asyncio.Event) -> None:
         """If any task fails, all stop: a half-dead service would go on showing its last values."""
         await self.shelf.load_all()
         async with asyncio.TaskGroup() as group:
@@ -100,7 +109,6 @@ class Service:
             for task in writers + others:
                 task.cancel()
             self.web.should_exit = True
-        log.info("stopped")
 
 
 def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:

@@ -12,7 +12,7 @@ from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
 from granusense.files.codes import same_code
 from granusense.files.history import play_history
-from granusense.files.pairing import by_name, play_spectra, stack
+from granusense.files.pairing import by_name, play_spectra
 from granusense.files.paths import expand
 from granusense.files.progress import track
 from granusense.files.samples import Layout, read_samples, read_tags
@@ -20,7 +20,7 @@ from granusense.files.spectra import Measured, is_data_file, read_spectra
 from granusense.files.spectral_table import AVERAGE, row_spectra
 from granusense.files.table import Table, read_tables
 from granusense.model.buffer import Batch, Buffer
-from granusense.model.inputs import Inputs, Samples, SpectrumInput
+from granusense.model.inputs import Inputs, Samples, SpectrumInput, stack
 from granusense.model.prediction import Problem, bad_input, stale
 from granusense.model.spectrum import Axis, Spectrum
 

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from granusense.config.line import LineSection
 from granusense.config.opcua import OpcuaSection
 from granusense.config.server import ServerSection
+from granusense.config.store import HistorySection, StoreUrl
 from granusense.files.settings import Name, RelativePath, Section, suggestion
 
 
@@ -18,6 +19,8 @@ class HttpSection(Section):
 
 class Config(Section):
     models: RelativePath = Field(Path("models"), validate_default=True)
+    store: StoreUrl = Field("sqlite:///history.db", validate_default=True)
+    history: HistorySection = HistorySection()
     http: HttpSection = HttpSection()
     opcua: OpcuaSection | None = None
     servers: dict[Name, ServerSection] = {}

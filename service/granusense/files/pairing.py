@@ -10,8 +10,6 @@ import numpy as np
 from granusense.errors import UserError
 from granusense.files.spectra import Measured
 from granusense.model.buffer import Buffer
-from granusense.model.inputs import Inputs, Samples
-from granusense.model.prediction import Problem
 from granusense.model.spectrum import Spectrum
 
 
@@ -40,16 +38,3 @@ def by_name(measured: Sequence[Measured]) -> dict[str, list[int]]:
         for key in ({name} | shorter) - {""}:
             named[key].append(index)
     return named
-
-
-def stack(inputs: Inputs, rows: Sequence[Samples | Problem]) -> tuple[Samples, dict[int, Problem]]:
-    """One array for all rows, with NaN in those that have a problem."""
-    points = len(inputs.spectrum.axis) if inputs.spectrum else 0
-    samples = Samples(np.full((len(rows), len(inputs.tags)), np.nan), np.full((len(rows), points), np.nan))
-    problems = {}
-    for index, row in enumerate(rows):
-        if isinstance(row, Problem):
-            problems[index] = row
-        else:
-            samples.tags[index], samples.spectra[index] = row.tags[0], row.spectra[0]
-    return samples, inputs.problems(samples) | problems

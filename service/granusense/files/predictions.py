@@ -13,14 +13,14 @@ from granusense.files.history import play_history
 from granusense.files.instruments import is_instrument_file
 from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions, TimeColumns
 from granusense.files.outages import usual_gap
-from granusense.files.pairing import play_spectra, stack
+from granusense.files.pairing import play_spectra
 from granusense.files.samples import Layout, read_samples
 from granusense.files.spectra import read_spectra
 from granusense.files.table import Table, column_key, read_tables
 from granusense.files.tag_names import find_tag
 from granusense.files.time_columns import time_columns
 from granusense.model.buffer import Batch, Buffer
-from granusense.model.inputs import Samples
+from granusense.model.inputs import Samples, stack
 from granusense.model.model import Model
 from granusense.model.prediction import Problem, format_time
 from granusense.model.spectrum import Spectrum

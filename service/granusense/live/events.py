@@ -1,7 +1,8 @@
 """What sources tell a line, and what a line publishes. Times are seconds on the service's steady clock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from granusense.model.prediction import Prediction, Problem
@@ -44,6 +45,7 @@ class Output:
     prediction: Prediction
     position: int  # of the model in the output's list, from 1; 0 unless valid
     skipped: dict[str, str]  # why other models were passed over
+    snapshot: int | None = None  # the key of its inputs
 
     @property
     def fallback(self) -> bool:
@@ -53,12 +55,19 @@ class Output:
         return self.prediction.as_json() | {"fallback": self.fallback, "skipped": self.skipped}
 
 
+class BatchRun(NamedTuple):
+    id: str  # empty between batches
+    start: datetime
+    start_seen: bool
+
+
 @dataclass(frozen=True)
 class LineState:
     line: str
     batch: str | None
     phase: str | None
     outputs: dict[str, Output]
+    run: BatchRun | None = field(default=None, compare=False)  # None where the batch is not known
 
     def as_json(self) -> dict[str, Any]:
         outputs = {name: output.as_json() for name, output in self.outputs.items()}

@@ -1,14 +1,16 @@
 """One granulator: its inputs, its models and its outputs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from granusense.config.line import LineSection
-from granusense.live.events import LineState, Output
+from granusense.live.events import BatchRun, LineState, Output
 from granusense.live.fit import misfits, unit_misfits
 from granusense.live.intake import Intake
-from granusense.live.predictor import Predictor, ToUTC
+from granusense.live.predictor import Predictor
+from granusense.live.snapshot import Camera, ToUTC
 from granusense.model.buffer import Batch
-from granusense.model.model import Model
+from granusense.model.model import Model, Outputs
 from granusense.model.prediction import Prediction, Status
 from granusense.model.sizes import disorder, ordered_pairs
 
@@ -23,7 +25,7 @@ class Line:
         self.name, self.config = name, config
         self.intake = Intake(config)
         self.state = self.without_data("nothing has been predicted yet")
-        self._to_utc = to_utc
+        self.camera = Camera(self.intake.buffer, to_utc)
         self._size_pairs = ordered_pairs(config.outputs)
         self._predictors: dict[str, Predictor] = {}
         self._outgoing: dict[str, Predictor] = {}  # they speak until their successors' windows are full
@@ -42,7 +44,7 @@ class Line:
 
     def install(self, model: Model) -> None:
         old = self._outgoing.pop(model.name, None) or self._predictors.get(model.name)
-        self._predictors[model.name] = new = Predictor(model, self.intake, self._to_utc)
+        self._predictors[model.name] = new = Predictor(model, self.intake, self.camera)
         if old and (new.window > old.window or new.spectra > old.spectra):
             self._outgoing[model.name] = old
         if model.inputs.spectrum and self.intake.axis:
@@ -57,7 +59,7 @@ class Line:
         """Each new state: one for every waiting spectrum, and none if nothing changed."""
         while True:
             state = self._evaluate(now, period_over)
-            if state != self.state:
+            if state != self.state or bool(state.run) != bool(self.state.run):
                 self.state = state
                 yield state
             if not any(predictor.behind for predictor in self._predictors.values()):
@@ -66,33 +68,48 @@ class Line:
         self._forget(now)
 
     def _evaluate(self, now: float, period_over: bool) -> LineState:
-        results = {name: predictor.evaluate(now, period_over) for name, predictor in self._predictors.items()}
-        for name, outgoing in list(self._outgoing.items()):
-            if any(p.status is Status.BAD_INPUT for p in results[name].values()):
-                results[name] = outgoing.evaluate(now, period_over)
-            else:
-                del self._outgoing[name]
-        outputs = {}
-        for target, section in self.config.outputs.items():
-            outputs[target] = _choose(
-                [results[name][target] if name in results else self._absent(name) for name in section.models]
+        results = {name: self._consult(name, now, period_over) for name in self._predictors}
+        outputs = {
+            target: _choose(
+                [
+                    Output(results[name][0][target], 0, {}, results[name][1])
+                    if name in results
+                    else self._absent(name)
+                    for name in section.models
+                ]
             )
+            for target, section in self.config.outputs.items()
+        }
         # Percentiles may come from separate models, none of which can see that they cross.
         if crossed := disorder(self._size_pairs, {name: o.prediction.value for name, o in outputs.items()}):
             for name in {name for pair in self._size_pairs for name in pair if outputs[name].position}:
                 withheld = outputs[name].prediction._replace(status=Status.OUT_OF_MODEL, reason=crossed)
-                outputs[name] = Output(withheld, 0, outputs[name].skipped)
+                outputs[name] = replace(outputs[name], prediction=withheld, position=0)
         batch, phase = self.intake.buffer.batches.latest, self.intake.buffer.phases.latest
         return LineState(
             self.name,
             batch.id or None if isinstance(batch, Batch) else None,
             phase or None if isinstance(phase, str) else None,
             outputs,
+            BatchRun(batch.id, self.camera.to_utc(batch.since), batch.start_seen)
+            if isinstance(batch, Batch)
+            else None,
         )
 
-    def _absent(self, name: str) -> Prediction:
+    def _consult(self, name: str, now: float, period_over: bool) -> tuple[Outputs, int | None]:
+        """A model's predictions, and the key of their inputs."""
+        predictor = self._predictors[name]
+        outputs = predictor.evaluate(now, period_over)
+        if name in self._outgoing and any(p.status is Status.BAD_INPUT for p in outputs.values()):
+            predictor = self._outgoing[name]
+            outputs = predictor.evaluate(now, period_over)
+        else:
+            self._outgoing.pop(name, None)
+        return outputs, predictor.snapshot
+
+    def _absent(self, name: str) -> Output:
         reason = self._refusals.get(name, f"{name}.gsm is not in the models folder")
-        return Prediction(Status.NO_MODEL, reason, model=name)
+        return Output(Prediction(Status.NO_MODEL, reason, model=name), 0, {})
 
     def _forget(self, now: float) -> None:
         predictors = self._predictors.values()
@@ -102,10 +119,16 @@ class Line:
         self.intake.buffer.forget(now - max_age - window - SLACK, now - max_age * spectra)
 
 
-def _choose(candidates: list[Prediction]) -> Output:
+def _choose(candidates: list[Output]) -> Output:
     """The first valid prediction, or else the first that explains a fault."""
-    valid = next((p for p in candidates if p.status is Status.VALID), None)
-    chosen = valid or next((p for p in candidates if p.status not in _SILENT), candidates[0])
-    position = candidates.index(valid) + 1 if valid else 0
-    others = candidates[: position - 1] if valid else [p for p in candidates if p is not chosen]
-    return Output(chosen, position, {p.model: p.reason for p in others if p.model and p.reason})
+    statuses = [candidate.prediction.status for candidate in candidates]
+    position = statuses.index(Status.VALID) + 1 if Status.VALID in statuses else 0
+    telling = next((index for index, status in enumerate(statuses) if status not in _SILENT), 0)
+    chosen = candidates[position - 1 if position else telling]
+    others = [c.prediction for c in candidates[: position or None] if c is not chosen]
+    return Output(
+        chosen.prediction,
+        position,
+        {p.model: p.reason for p in others if p.model and p.reason},
+        chosen.snapshot,
+    )

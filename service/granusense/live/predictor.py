@@ -1,28 +1,25 @@
 """One model at work on one line."""
 
-from collections.abc import Callable
-from datetime import datetime
 from math import inf
 
 from granusense.config.line import BATCH, PHASE, SPECTRUM
 from granusense.live.fit import unit_misfits
 from granusense.live.intake import Intake
+from granusense.live.snapshot import Camera
 from granusense.model.buffer import Batch
 from granusense.model.inputs import MovingAverage
 from granusense.model.model import Model, Outputs
 from granusense.model.prediction import Problem, bad_input, stale
 from granusense.model.spectrum import Spectrum
 
-ToUTC = Callable[[float], datetime]
-
 
 class Predictor:
     """`evaluate` returns the very same object until there is something new to say."""
 
-    def __init__(self, model: Model, intake: Intake, to_utc: ToUTC) -> None:
+    def __init__(self, model: Model, intake: Intake, camera: Camera) -> None:
         self.model = model
         self.behind = False  # more spectra are waiting
-        self._intake, self._buffer, self._to_utc = intake, intake.buffer, to_utc
+        self._intake, self._buffer, self._camera = intake, intake.buffer, camera
         inputs = model.inputs
         self._checks_phase = bool(inputs.phases) and PHASE in intake.sources
         names = [tag.source for tag in inputs.tags if tag.source]
@@ -34,9 +31,15 @@ class Predictor:
 
         self._predicted: Outputs = {}
         self._predicted_at = -inf
+        self._snapshot: int | None = None
         self._spectrum: Spectrum | Problem | None = None  # the last one used
         self._problem: Problem | None = None
         self._withheld: Outputs = {}
+
+    @property
+    def snapshot(self) -> int | None:
+        """The key of the inputs behind what `evaluate` last returned."""
+        return None if self._problem else self._snapshot
 
     @property
     def window(self) -> float:
@@ -61,7 +64,7 @@ class Predictor:
             if not problem and not self.behind and self._batch_changed():
                 problem = stale("nothing has been measured in this batch yet")
         if problem and (period_over or problem != self._problem):
-            self._withheld = self.model.withhold(problem, self._to_utc(now))
+            self._withheld = self.model.withhold(problem, self._camera.to_utc(now))
         self._problem = problem
         return self._withheld if problem else self._predicted
 
@@ -98,7 +101,8 @@ class Predictor:
         return None
 
     def _predict(self, time: float, spectrum: Spectrum | Problem | None) -> None:
-        self._predicted_at, utc = time, self._to_utc(time)
+        snapshot = self._camera.take(self.model.inputs, time, spectrum)
+        self._predicted_at, self._snapshot, utc = time, snapshot.key, snapshot.time
         sample = self._buffer.sample(self.model.inputs, time, spectrum, self._checks_phase)
         if isinstance(sample, Problem):
             self._predicted = self.model.withhold(sample, utc)

@@ -33,6 +33,10 @@ class Buffer:
         self._batch: Batch | None = None
         self._spectrum_gap = spectrum_gap
 
+    def resume_batch(self, batch: str, since: float) -> None:
+        """If this batch turns out to be still running, its start is known from before a restart."""
+        self._batch = Batch(batch, since, start_seen=True)
+
     def record_batch(self, time: float, batch: str | Problem) -> None:
         if isinstance(batch, Problem):
             self.batches.record(time, batch)

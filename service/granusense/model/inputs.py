@@ -1,6 +1,6 @@
 """What a model needs to be given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -141,3 +141,16 @@ class Inputs:
             for row in np.flatnonzero(~usable.all(axis=1)).tolist():
                 problems[row] = bad_input(f"{self.tags[usable[row].argmin()].name} is missing or not finite")
         return problems
+
+
+def stack(inputs: Inputs, rows: Sequence[Samples | Problem]) -> tuple[Samples, dict[int, Problem]]:
+    """One array for all rows, with NaN in those that have a problem."""
+    points = len(inputs.spectrum.axis) if inputs.spectrum else 0
+    samples = Samples(np.full((len(rows), len(inputs.tags)), np.nan), np.full((len(rows), points), np.nan))
+    problems = {}
+    for index, row in enumerate(rows):
+        if isinstance(row, Problem):
+            problems[index] = row
+        else:
+            samples.tags[index], samples.spectra[index] = row.tags[0], row.spectra[0]
+    return samples, inputs.problems(samples) | problems

@@ -40,7 +40,7 @@ def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
     value, is_array = variant.Value, isinstance(variant.Value, list)
     if name in (BATCH, PHASE):
         if isinstance(value, ua.LocalizedText) or (variant.VariantType is T.String and not is_array):
-            return (getattr(value, "Text", value) or "").strip("\0 \t\r\n")[:LONGEST_TEXT]
+            return (getattr(value, "Text", value) or "").partition("\0")[0].strip()[:LONGEST_TEXT]
         if variant.VariantType in NUMBERS and not is_array and float(value).is_integer():
             return str(int(value))
         expected = "text or a whole number"

@@ -8,3 +8,7 @@ now = time.monotonic
 
 def to_utc(steady: float) -> datetime:
     return datetime.fromtimestamp(steady + time.time() - now(), UTC)
+
+
+def to_steady(moment: datetime) -> float:
+    return moment.timestamp() - time.time() + now()

@@ -1,8 +1,23 @@
 """What the service counts about itself."""
 
 import asyncio
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+
+@dataclass(eq=False)
+class _Observed(Collector):
+    name: str
+    meaning: str
+    read: Callable[[], float]
+
+    def collect(self) -> Iterator[Metric]:
+        family = CounterMetricFamily if self.name.endswith("_total") else GaugeMetricFamily
+        yield family(self.name, self.meaning, value=float(self.read()))
 
 
 class Metrics:
@@ -28,9 +43,13 @@ class Metrics:
         self.overflows = self._counter("queue_overflows", "Times the server dropped readings.", "server")
         self.write_failures = self._counter("write_failures", "Write-backs that failed.", "line", "output")
         self.stream_drops = self._counter("stream_drops", "States a slow WebSocket client missed.", "line")
-        self._gauge("tasks", "Tasks on the event loop; it should stay flat.").set_function(
-            lambda: len(asyncio.all_tasks())
+        self.observe(
+            "tasks", "Tasks on the event loop; it should stay flat.", lambda: len(asyncio.all_tasks())
         )
+
+    def observe(self, name: str, meaning: str, read: Callable[[], float]) -> None:
+        """A figure that something else keeps, read at each scrape. One named `_total` only ever rises."""
+        self.registry.register(_Observed(f"granusense_{name}", meaning, read))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"granusense_{name}", meaning, labels, registry=self.registry)

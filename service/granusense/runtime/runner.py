@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 
 from granusense.config.line import LineSection
-from granusense.live.events import Event, LineState
+from granusense.live.events import BatchRun, Event, LineState
 from granusense.live.line import Line
+from granusense.live.snapshot import Snapshot
 from granusense.model.model import Model
 from granusense.runtime import clock
 from granusense.runtime.metrics import Metrics
@@ -27,6 +28,7 @@ class LineRunner:
         self.line = Line(name, config, clock.to_utc)
         self.state = self.line.state
         self.on_period: list[Callable[[], None]] = []
+        self.on_snapshot: list[Callable[[Snapshot], None]] = []
         self._metrics = metrics
         self._listeners: list[Listener] = []
         self._inbox: deque[Callable[[], None]] = deque()
@@ -34,6 +36,9 @@ class LineRunner:
 
     def deliver(self, event: Event) -> None:
         self._enqueue(partial(self.line.intake.take, event))
+
+    def resume(self, run: BatchRun) -> None:
+        self._enqueue(partial(self.line.intake.buffer.resume_batch, run.id, clock.to_steady(run.start)))
 
     def install(self, model: Model) -> None:
         self._enqueue(partial(self.line.install, model))
@@ -77,6 +82,9 @@ class LineRunner:
         states = await asyncio.to_thread(list, work) if self.line.heavy else list(work)
         if states:
             self._metrics.step_seconds.labels(self.name).observe(clock.now() - now)
+        for snapshot in self.line.camera.develop():
+            for keep in self.on_snapshot:
+                keep(snapshot)
         for state in states:
             self._publish(state)
         if period_over:

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException as StarletteHTTPException
 
 from granusense.errors import UserError
 from granusense.files.settings import suggestion
+from granusense.store.database import StoreUnavailableError
 
 T = TypeVar("T")
 
@@ -46,6 +47,10 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(UserError)
     async def _mistake(_: Request, error: UserError) -> Response:
         return problem(422, str(error))
+
+    @app.exception_handler(StoreUnavailableError)
+    async def _store_down(_: Request, error: StoreUnavailableError) -> Response:
+        return problem(503, str(error))
 
     @app.exception_handler(Exception)
     async def _fault(_: Request, __: Exception) -> Response:

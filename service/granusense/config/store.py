@@ -1,0 +1,30 @@
+"""Where the record is kept."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from granusense.files.settings import Section
+
+_SQLITE = "sqlite:///"
+
+
+def _store_url(url: str, info: ValidationInfo) -> str:
+    if url.startswith(("postgresql://", "postgresql+psycopg://", "postgres://")):
+        return url
+    # The address is not repeated, as it may hold a password.
+    if not url.startswith(_SQLITE) or url.removeprefix(_SQLITE) in ("", ":memory:"):
+        raise ValueError('write it like "sqlite:///history.db" or "postgresql://user@host/database"')
+    path: Path = (info.context or {}).get("folder", Path()) / url.removeprefix(_SQLITE)
+    if not path.parent.is_dir():
+        raise ValueError(f"the folder {path.parent} does not exist; create it")
+    return f"{_SQLITE}{path.resolve()}"
+
+
+StoreUrl = Annotated[str, AfterValidator(_store_url)]
+
+
+class HistorySection(Section):
+    spool_mb: float = Field(256, gt=0)  # of memory, for records that wait while the store is down
+    keep_days: float | None = Field(None, gt=0)  # None: nothing is ever deleted

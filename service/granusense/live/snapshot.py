@@ -1,0 +1,96 @@
+"""The inputs of a prediction, kept so that it can be made again."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from granusense.model.buffer import Batch, Buffer
+from granusense.model.inputs import Inputs, MovingAverage, Samples, Tag, stack
+from granusense.model.model import Model, Outputs
+from granusense.model.prediction import Problem, bad_input
+from granusense.model.spectrum import Spectrum
+
+ToUTC = Callable[[float], datetime]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    time: datetime
+    batch: str | None
+    phase: str | None  # None on a line without a phase tag
+    tags: dict[str, float]  # all the line's good tags, and derived ones under `stored_name`
+    spectrum: Spectrum | None = None  # as received
+    mean: Spectrum | None = None  # of the last `averaged` spectra, for a model that averages
+    averaged: int = 1
+    key: int = 0
+
+    def sample(self, inputs: Inputs) -> Samples | Problem:
+        """What any model would have been given at that moment, as far as that was kept."""
+        if self.phase is not None and (problem := inputs.phase_problem(self.phase)):
+            return problem
+        wanted = inputs.spectrum.average if inputs.spectrum else 1
+        if wanted > 1 and (wanted != self.averaged or not self.mean):
+            return bad_input(f"no mean of {wanted} spectra was kept")
+        tags = {tag.name: self.tags.get(stored_name(tag)) for tag in inputs.tags}
+        return inputs.sample(tags, self.mean if wanted > 1 else self.spectrum)
+
+
+def stored_name(tag: Tag) -> str:
+    """A derived tag goes by its definition, since two models may give one name to different things."""
+    if isinstance(tag.derived, MovingAverage):
+        return f"@mean({tag.derived.of}, {tag.derived.seconds:g} s)"
+    return f"@runtime({tag.unit})" if tag.derived else tag.name
+
+
+def recompute(model: Model, snapshots: Sequence[Snapshot]) -> list[Outputs]:
+    results = model.predict_rows(
+        *stack(model.inputs, [snapshot.sample(model.inputs) for snapshot in snapshots])
+    )
+    return [
+        {name: prediction._replace(time=snapshot.time) for name, prediction in outputs.items()}
+        for snapshot, outputs in zip(snapshots, results, strict=True)
+    ]
+
+
+@dataclass
+class Camera:
+    """Models that look at the same moment in one step share a snapshot."""
+
+    buffer: Buffer
+    to_utc: ToUTC
+    _taken: dict[tuple[float, int], Snapshot] = field(default_factory=dict)
+    # Rising keys keep the table's index compact, and a random start keeps runs and lines apart.
+    _last_key: int = field(default_factory=lambda: secrets.randbits(62))
+
+    def take(self, inputs: Inputs, time: float, spectrum: Spectrum | Problem | None) -> Snapshot:
+        buffer, count = self.buffer, inputs.spectrum.average if inputs.spectrum else 0
+        # A mean is on its model's own axis, so it is not shared.
+        moment = (time, count if count < 2 else id(inputs))
+        if moment not in self._taken:
+            batch, phase, raw = buffer.batches.at(time), buffer.phases.at(time), buffer.spectra.at(time)
+            self._last_key += 1
+            self._taken[moment] = Snapshot(
+                self.to_utc(time),
+                batch.id or None if isinstance(batch, Batch) else None,
+                phase if isinstance(phase, str) else "" if buffer.phases.times else None,
+                {name: v for name, tag in buffer.tags.items() if isinstance(v := tag.at(time), float | int)},
+                _good(spectrum if count < 2 else raw),
+                _good(spectrum) if count > 1 else None,
+                max(count, 1),
+                self._last_key,
+            )
+        snapshot = self._taken[moment]
+        for tag in inputs.tags:
+            if tag.derived and not isinstance(value := buffer.tag_value(tag, time), Problem):
+                snapshot.tags[stored_name(tag)] = float(value)
+        return snapshot
+
+    def develop(self) -> list[Snapshot]:
+        """Those taken since the last call. They do not change afterwards."""
+        taken, self._taken = self._taken, {}
+        return list(taken.values())
+
+
+def _good(spectrum: Spectrum | Problem | None) -> Spectrum | None:
+    return spectrum if isinstance(spectrum, Spectrum) else None

@@ -1,0 +1,42 @@
+"""Connects the lines to the store."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
+
+from granusense.config.store import HistorySection
+from granusense.runtime.metrics import Metrics
+from granusense.runtime.runner import LineRunner
+from granusense.store.database import Database, StoreUnavailableError
+from granusense.store.recorder import Recorder
+from granusense.store.spool import Spool
+
+LAST_FLUSH_TIMEOUT = 5.0
+
+
+class History:
+    def __init__(self, database: Database, section: HistorySection, metrics: Metrics) -> None:
+        self._database = database
+        self.spool = spool = Spool(database, int(section.spool_mb * 2**20))
+        metrics.observe("store_up", "1 while records reach the store.", lambda: spool.trouble is None)
+        metrics.observe("spool_records", "Records that wait for the store.", lambda: len(spool))
+        metrics.observe("records_lost_total", "Records that will never be stored.", lambda: spool.lost)
+
+    @asynccontextmanager
+    async def recording(self, runners: Iterable[LineRunner]) -> AsyncIterator[None]:
+        recorders = {runner: Recorder(runner.state, self.spool) for runner in runners}
+        # A store that is down must not keep the lines from starting; a runtime is then simply not known.
+        with suppress(StoreUnavailableError):
+            running = await self._database.read(lambda store: [r.resume(store) for r in recorders.values()])
+            for runner, run in zip(recorders, running, strict=True):
+                if run:
+                    runner.resume(run)
+        self.spool.start()
+        try:
+            with ExitStack() as listeners:
+                for runner, recorder in recorders.items():
+                    runner.on_snapshot.append(recorder.snapshot)
+                    listeners.enter_context(runner.listening(recorder.state))
+                yield
+        finally:
+            await asyncio.to_thread(self.spool.stop, LAST_FLUSH_TIMEOUT)

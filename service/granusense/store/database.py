@@ -1,0 +1,117 @@
+"""Connections to the store, which may be down at any time, the start included."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+
+from granusense.errors import UserError
+from granusense.store.migrate import migrate
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Queries for people and for MES have threads of their own, so that they can never hold up a prediction.
+THREADS = 4
+BUSY_SECONDS = 10
+
+
+class StoreUnavailableError(UserError):
+    """The database is down, locked or full. The same work may succeed later."""
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _with_driver(make_url(url))
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        # Without the last two, a server that vanishes would hang a connection for a quarter of an hour.
+        options: dict[str, Any] = {"connect_timeout": 3, "keepalives_idle": 5, "tcp_user_timeout": 10_000}
+        if self.is_sqlite:
+            options = {"timeout": BUSY_SECONDS, "isolation_level": None}
+        self.engine = create_engine(self.url, connect_args=options, pool_pre_ping=not self.is_sqlite)
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _tune_sqlite)
+        self._threads = ThreadPoolExecutor(THREADS, "store")
+        self._migrated, self._migrating = False, threading.Lock()
+
+    def __str__(self) -> str:
+        return str(self.url.database) if self.is_sqlite else str(self.url.set(query={}))  # hides a password
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        self._migrate()
+        with self._transaction("BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Committed on leaving. In SQLite it is the only writer until then."""
+        self._migrate()
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            yield connection
+
+    async def read(
+        self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._in_thread(self.reading, lambda connection: work(connection, *args, **kwargs))
+
+    async def write(
+        self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._in_thread(self.writing, lambda connection: work(connection, *args, **kwargs))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self.engine.dispose()
+
+    async def _in_thread(self, begin: Callable[[], Any], work: Callable[[Connection], T]) -> T:
+        def run() -> T:
+            with begin() as connection:
+                return work(connection)
+
+        return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+
+    def _migrate(self) -> None:
+        with self._migrating:
+            if not self._migrated:
+                migrate(self._transaction)
+                self._migrated = True
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                if self.is_sqlite:
+                    connection.exec_driver_sql(sqlite_begin)
+                yield connection
+        except exc.TimeoutError as error:
+            raise StoreUnavailableError(f"the store {self} is too busy; try again") from error
+        except exc.DBAPIError as error:
+            if isinstance(error, exc.IntegrityError | exc.DataError):
+                raise
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise StoreUnavailableError(f"the store {self} cannot be used: {cause}") from error
+
+
+def _with_driver(url: URL) -> URL:
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+def _tune_sqlite(connection: Any, _: object) -> None:
+    # Readers and the writer then never wait for each other, and a commit survives a power cut.
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+def existing(url: str) -> Database:
+    """For commands that read a store, where a mistyped path must not create an empty one."""
+    database = Database(url)
+    if database.is_sqlite and not Path(str(database)).exists():
+        raise UserError(f"{database}: there is no store yet; `granusense serve` creates it")
+    return database

@@ -1,0 +1,95 @@
+"""Writes one line's history through the spool."""
+
+import time
+from datetime import UTC, datetime
+from functools import partial
+from math import inf
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from granusense.live.events import BatchRun, LineState
+from granusense.live.snapshot import Snapshot
+from granusense.store.predictions import prediction_row
+from granusense.store.schema.history import batches, phases, predictions
+from granusense.store.snapshots import insert_snapshots
+from granusense.store.spool import Spool
+
+# What a waiting record takes in memory, roughly.
+PREDICTION_BYTES = 1200
+SNAPSHOT_BYTES = 600
+TAG_BYTES = 70
+# After a longer absence, a batch of the same name is taken to be another one.
+LONGEST_RESUME = 12 * 3600
+
+
+class Recorder:
+    def __init__(self, initial: LineState, spool: Spool) -> None:
+        self._previous, self._spool, self._line = initial, spool, initial.line
+        self._at = dict.fromkeys(initial.outputs, -inf)
+        self._batch: str | None = None
+
+    def resume(self, connection: Connection) -> BatchRun | None:
+        """Carries on from what is stored. Returns the batch that was running, if its start is known."""
+        for name in self._at:
+            self._at[name] = _last_at(connection, self._line, name)
+        running = _running(connection, self._line)
+        if (
+            running
+            and running.start_seen
+            and time.time() - max(running.start, *self._at.values()) < LONGEST_RESUME
+        ):
+            return BatchRun(running.name, datetime.fromtimestamp(running.start, UTC), start_seen=True)
+        return None
+
+    def snapshot(self, snapshot: Snapshot) -> None:
+        spectra = sum(spectrum.values.nbytes for spectrum in (snapshot.spectrum, snapshot.mean) if spectrum)
+        size = SNAPSHOT_BYTES + TAG_BYTES * len(snapshot.tags) + spectra
+        self._spool.add(insert_snapshots, (self._line, snapshot), size)
+
+    def state(self, state: LineState) -> None:
+        previous, self._previous, now = self._previous, state, time.time()
+        if state.run and state.run.id != self._batch:  # while the batch tag is unreadable, the batch goes on
+            self._batch = state.run.id
+            start = state.run.start.timestamp() if state.run.start_seen else now
+            self._spool.later(partial(_begin, self._line, state.run, start, max(self._at.values())))
+        if (state.batch, state.phase) != (previous.batch, previous.phase):
+            row = {"line": self._line, "batch": state.batch, "phase": state.phase, "start": now}
+            self._spool.add(_insert_phases, row, PREDICTION_BYTES)
+        for name, output in state.outputs.items():
+            if output.prediction != previous.outputs[name].prediction:
+                measured = output.prediction.time
+                self._at[name] = at = max(self._at[name], measured.timestamp() if measured else now)
+                self._spool.add(_insert_predictions, (state, name, at), PREDICTION_BYTES)
+
+
+def _insert_predictions(connection: Connection, items: list[tuple[LineState, str, float]]) -> None:
+    connection.execute(predictions.insert(), [prediction_row(*item) for item in items])
+
+
+def _insert_phases(connection: Connection, rows: list[dict[str, Any]]) -> None:
+    connection.execute(phases.insert(), rows)
+
+
+def _begin(line: str, run: BatchRun, start: float, last_seen: float, connection: Connection) -> None:
+    if running := _running(connection, line):
+        last_seen = max(last_seen, running.start)
+        if running.name == run.id and time.time() - last_seen < LONGEST_RESUME:
+            return
+        end = start if run.start_seen else last_seen  # unwatched, it is known to have lasted only this long
+        connection.execute(batches.update().where(batches.c.id == running.id), {"end": end})
+    if run.id:
+        row = {"line": line, "name": run.id, "start": start, "start_seen": run.start_seen}
+        connection.execute(batches.insert(), row)
+
+
+def _running(connection: Connection, line: str) -> Any:
+    latest = connection.execute(
+        select(batches).where(batches.c.line == line).order_by(batches.c.id.desc()).limit(1)
+    ).first()
+    return latest if latest and latest.end is None else None
+
+
+def _last_at(connection: Connection, line: str, output: str) -> float:
+    mine = (predictions.c.line == line) & (predictions.c.output == output)
+    return connection.scalar(select(func.max(predictions.c.at)).where(mine)) or -inf
