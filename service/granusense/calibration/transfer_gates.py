@@ -67,10 +67,12 @@ def half_width(target: Target, gates: Gates, estimates: Array, errors: Array, t2
     return float(special.stdtrit(len(errors) - 1, (1 + COVERAGE) / 2) * np.sqrt(np.mean(relative**2)))
 
 
-def with_error(target: Target, error: float) -> Target:
-    if error > max(2 * target.error, (target.high - target.low) / 2):
+def with_error(target: Target, error: float, held_out_errors: Array) -> Target:
+    """Refuses a transfer that leaves the model with nothing to say."""
+    usual = 2 * float(np.sqrt(np.mean(held_out_errors**2)))
+    if usual > max(2 * target.error, (target.high - target.low) / 2):
         raise UserError(
-            f"after the transfer, {target.name} would be known to ±{quantity(error, target.unit)}, which is "
+            f"after the transfer, {target.name} would be known to ±{quantity(usual, target.unit)}, which is "
             "as wide as its calibrated range; check the transfer samples, or calibrate on the new instrument"
         )
     return replace(target, error=error)

@@ -6,6 +6,7 @@ from math import hypot
 from pathlib import Path
 
 import numpy as np
+from scipy import special
 
 from granusense.calibration.dataset import Dataset
 from granusense.calibration.folds import merged, unseen_folds
@@ -103,7 +104,7 @@ def _on_its_own_axis(spectrum: SpectrumInput) -> SpectrumInput:
         if (missed := nearest > MOST_UNCOVERED * usual).any():
             raise UserError(
                 f"the new instrument ({spectrum.recorded}) does not measure {wanted[missed][0]:.6g} {unit}, "
-                "which the model needs; check --unit, or calibrate again with a spectrum.range that both cover"
+                "which the model needs; check --unit, or calibrate with a spectrum.range that both cover"
             )
         reach = (1 - SAME_POINT) * steps
         kept |= (points > wanted[0] - reach) & (points < wanted[-1] + reach)
@@ -160,10 +161,13 @@ def _regate(
     refuse_too_few(int(normal.sum()), notes, f"transfer samples that {model.name} accepts from the original")
     treated, verdicts = model.ensemble.score(held_out[normal])
     after = statistics(gates.checks, treated, verdicts)
-    gates = reset_gates(gates, after, (after - before[normal]).mean(axis=0), confidence)
+    added = after - before[normal]
+    # The transfer adds more to some samples than to others, and the limits are for the worst of them.
+    most_added = added.mean(axis=0) + special.ndtri(confidence) * added.std(axis=0, ddof=1)
+    gates = reset_gates(gates, after, most_added, confidence)
     errors = verdicts.estimates - data.Y[normal]
     targets = tuple(
-        with_error(target, hypot(target.error, half_width(target, gates, estimates, own, verdicts.t2)))
+        with_error(target, hypot(target.error, half_width(target, gates, estimates, own, verdicts.t2)), own)
         for target, estimates, own in zip(model.targets, verdicts.estimates.T, errors.T, strict=True)
     )
     return replace(model, gates=gates, targets=targets), errors

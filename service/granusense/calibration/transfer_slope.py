@@ -61,12 +61,12 @@ def correct(model: Model, path: Path, unit: str | None) -> Adapted:
     checks[place] = gates.checks[place]
     gates = replace(gates, checks=tuple(checks))
     targets = tuple(
-        with_error(target, max(target.error, half_width(target, gates, own, wrong, verdicts.t2)))
+        with_error(target, max(target.error, half_width(target, gates, own, wrong, verdicts.t2)), wrong)
         for target, own, wrong in zip(model.targets, estimates, errors.T, strict=True)
     )
 
-    moved = np.abs(verdicts.estimates * (slopes - 1) + offsets).max(axis=0)
-    if (residuals.mean(axis=0) ** 2).sum() < checks[place].limit and any(moved > [t.error for t in targets]):
+    moved = np.abs(verdicts.estimates * (slopes - 1) + offsets) > 2 * np.sqrt(np.mean(errors**2, axis=0))
+    if (residuals.mean(axis=0) ** 2).sum() < checks[place].limit and moved.any():
         notes.append(
             "the gates cannot tell the two instruments apart, and the original's readings would give "
             "wrong values: use this model on the new instrument only"

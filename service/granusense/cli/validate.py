@@ -46,7 +46,7 @@ def _summary(result: dict[str, Any], units: dict[str, str]) -> str:
     for name, checks in result["checks"].items():
         figures = result["figures"][name]
         lines.append(
-            f"  {name} ({units[name]}): {figures['rows']} rows predicted, {figures['unpredicted']} could not be"
+            f"  {name} ({units[name]}): {figures['rows']} rows predicted, {figures['unpredicted']} not"
             + ("" if checks else "; no criteria")
         )
         for check in checks:

@@ -1,0 +1,171 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.interpolate import CubicSpline
+
+from benchmarks import transfer as tablets
+from granusense import load_model
+from tests.support.commands import calibrate, predict, refusal, run, succeed, write_toml
+from tests.support.data import shared_data
+from tests.support.recipes import COMMERCIAL, FOUR_TAGS, nir
+
+
+def split(rows):
+    spectra = rows.filter(regex=r"^\d")
+    return rows.drop(columns=spectra.columns), spectra.columns.astype(float).to_numpy(), spectra.to_numpy()
+
+
+def with_spectra(rows, axis, spectra):
+    return pd.concat([split(rows)[0], pd.DataFrame(spectra, rows.index, axis.round(3))], axis=1)
+
+
+def second_instrument(rows, points=None):
+    """Off by 2 nm, with its own gain, baseline and noise, and perhaps another number of points."""
+    _, axis, spectra = split(rows)
+    own = np.linspace(axis[0] + 1, axis[-1] - 1, points) if points else axis
+    read = CubicSpline(axis, spectra, axis=1)(own + 2) * (1.05 + 0.03 * np.sin(own / 90))
+    noise = np.random.default_rng(0).normal(0, 1e-4, read.shape)
+    return with_spectra(rows, own, read + 0.02 * np.cos(own / 60) + noise)
+
+
+def fouled(rows):
+    _, axis, spectra = split(rows)
+    return with_spectra(rows, axis, spectra + 0.05 * np.exp(-(((axis - 1720) / 25) ** 2)))
+
+
+def saved(rows, path):
+    rows.to_csv(path, index=False)
+    return path
+
+
+def valid(model, rows, folder):
+    return (predict(model, saved(rows, folder / "rows.csv"))["status"] == "valid").mean()
+
+
+@pytest.fixture(scope="module")
+def rows(campaign):
+    table = pd.read_csv(campaign).query("phase in ['spraying', 'drying']").copy()
+    return table.assign(sample=[f"S{number}" for number in range(len(table))])
+
+
+@pytest.fixture(scope="module")
+def chosen(rows):
+    return rows.sample(30, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def parents(model_files, campaign, tmp_path_factory):
+    recipe = nir(campaign, name="ranges", model={"phases": ["spraying", "drying"]})
+    recipe["spectrum"] = {"unit": "nm", "range": [[1150, 1550], [1650, 2050]]}
+    ranges = calibrate(tmp_path_factory.mktemp("auto"), recipe)["model"]
+    return {path.stem: path for path in model_files.glob("*.gsm")} | {"ranges": ranges}
+
+
+@pytest.fixture
+def command(parents, tmp_path):
+    def arguments(*tables, parent="lod-nir"):
+        files = [saved(table, tmp_path / f"{number}.csv") for number, table in enumerate(tables)]
+        return "transfer", parents[parent], *files, "--out", tmp_path
+
+    return arguments
+
+
+def figures(arguments):
+    return json.loads(succeed(*arguments, "--json"))
+
+
+@pytest.mark.parametrize(
+    ("parent", "points"), [("lod-nir", None), ("lod-nir", 200), ("sizes", None), ("ranges", 400)]
+)
+def test_pds_gives_the_first_instruments_answers(command, parents, rows, chosen, tmp_path, parent, points):
+    model = figures(command(chosen, second_instrument(chosen, points)[::-1], parent=parent))["model"]
+    others = rows.drop(chosen.index)
+    new = second_instrument(others, points)
+    before = predict(parents[parent], saved(others, tmp_path / "first.csv"))
+    after = predict(model, saved(new, tmp_path / "second.csv"))
+    for name in load_model(model).units:
+        errors = [
+            np.sqrt(np.mean((p[f"{name}_estimate"] - p[f"{name}_reference"]) ** 2)) for p in (before, after)
+        ]
+        assert errors[1] < 1.15 * errors[0]
+    assert (after["status"] == "valid").mean() > 0.9
+    assert valid(model, fouled(new), tmp_path) == 0
+    assert valid(model, others, tmp_path) == 0
+
+
+def test_slope_and_bias_needs_only_the_new_instrument(command, rows, chosen, tmp_path):
+    model = figures(command(second_instrument(chosen)))["model"]
+    others = rows.drop(chosen.index)
+    new = second_instrument(others)
+    after = predict(model, saved(new, tmp_path / "second.csv"))
+    assert (after["status"] == "valid").mean() > 0.9
+    assert after["lod_reference"].between(after["lod_lower"], after["lod_upper"]).mean() > 0.9
+    assert valid(model, fouled(new), tmp_path) == 0
+    assert valid(model, others, tmp_path) == 0
+
+
+def test_a_line_is_recovered_and_blind_gates_are_admitted(command):
+    result = figures(command(COMMERCIAL.assign(lod=1.5 * COMMERCIAL["lod"] + 2), parent="lod-process"))
+    assert result["slopes"]["lod"] == pytest.approx(1.5, abs=0.15)
+    assert "cannot tell the two instruments apart" in result["notes"][0]
+    assert load_model(result["model"]).predict(COMMERCIAL[FOUR_TAGS].iloc[5].to_dict())["lod"].value
+
+
+def test_the_file_is_deterministic_and_names_its_parent(command, models, chosen, tmp_path):
+    new = second_instrument(chosen, 200)
+    first, again = (figures((*command(chosen, new), "--name", "line2")) for _ in range(2))
+    model = load_model(tmp_path / "line2.gsm")
+    assert first["model_id"] == again["model_id"] == model.id
+    assert model.provenance.transfer["parent_id"] == models["lod-nir"].id
+    assert model.predict(spectrum=split(new)[2][0])["lod"].value
+    assert "17" in model.predict(spectrum=split(fouled(new))[2][0])["lod"].reason
+    recipe = write_toml(tmp_path / "r.toml", nir("1.csv", criteria={"min_rows": 1}))
+    assert "no independent validation" in succeed("validate", first["model"], "--recipe", recipe)
+    assert "itself a transfer" in refusal("transfer", first["model"], *command(chosen, new)[2:])
+
+
+def test_pairing_by_order_must_be_plausible(command, rows, chosen):
+    nameless = chosen.drop(columns="sample")
+    new = second_instrument(nameless)
+    assert "paired by order" in succeed(*command(nameless, new))
+    strangers = second_instrument(rows.drop(columns="sample").sample(30, random_state=1))
+    for wrong in (new[::-1], new.iloc[np.roll(np.arange(30), 1)], strangers):
+        assert "do not look like the same" in refusal(*command(nameless, wrong))
+    assert "30 and 29 spectra" in refusal(*command(nameless, new[1:]))
+
+
+@pytest.mark.parametrize("pds", [True, False])
+def test_a_fouled_transfer_sample_does_not_open_the_gates(command, chosen, tmp_path, pds):
+    new = second_instrument(chosen)
+    result = run(*command(*[chosen] * pds, pd.concat([fouled(new[:1]), new[1:]])), "--json")
+    assert "was left out" in result.err
+    assert valid(json.loads(result.out)["model"], fouled(new), tmp_path) == 0
+
+
+def test_mistakes(command, chosen):
+    new = second_instrument(chosen)
+    _, axis, spectra = split(new)
+    shuffled = new.assign(lod=new["lod"].to_numpy()[::-1])
+    assert "at least 8" in refusal(*command(chosen[:5], new[:5]))
+    assert "does not measure" in refusal(*command(chosen, with_spectra(new, axis[40:], spectra[:, 40:])))
+    assert "use --method slope-bias" in refusal(*command(chosen, new, parent="lod-tags"))
+    assert "give two files" in refusal(*command(new), "--method", "pds")
+    assert "--name" in refusal(*command(new), "--name", "a/b")
+    assert '"tablet"' in refusal(*command(chosen, new), "--id", "tablet")
+    assert "as wide as its calibrated range" in refusal(*command(shuffled))
+
+
+@pytest.mark.parametrize("recipe", tablets.RECIPES)
+def test_the_second_tablet_spectrometer(recipe, tmp_path):
+    sides = tablets.tablets(shared_data("tablets-instrument2.csv.gz").parent)
+    first, second = (side.query("set == 'test'") for side in sides)
+    parent = tablets.calibrated(tmp_path, sides[0], tablets.RECIPES[recipe])
+    models = [tablets.transferred(tmp_path, parent, sides, draw) for draw in range(tablets.DRAWS + 1)]
+    after = pd.DataFrame([tablets.figures(model, second) for model in models])
+    ratios = after["rmse"] / tablets.figures(parent, first)["rmse"]
+    assert ratios.mean() <= 1.1
+    assert ratios.max() <= 1.15
+    assert after["rejected"].max() <= 0.1
+    assert all(tablets.figures(model, first)["rejected"] > 0.99 for model in models)
