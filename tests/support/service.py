@@ -2,18 +2,25 @@
 
 import asyncio
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import httpx
+from argon2 import PasswordHasher
 from prometheus_client.parser import text_string_to_metric_families
 
 from granusense.app import Service
 from granusense.config.service import Config
 from granusense.files.settings import read_settings
+from granusense.store import passwords, users
+from granusense.store.database import Database
 from tests.support.commands import write_toml
 from tests.support.plc import node
 from tests.support.recipes import COMMERCIAL, FOUR_TAGS
 from tests.support.waiting import free_port, until
+
+PASSWORD = "granules all the way"
+# A hash carries its own cost, so these are quick to check in another process too.
+passwords.hasher = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1)
 
 COMMERCIAL_ROWS = COMMERCIAL[FOUR_TAGS].astype(float).to_dict("records")
 PLANT = {"Batch": "B-17", "Phase": "spraying", **COMMERCIAL_ROWS[0]}
@@ -23,6 +30,7 @@ WRITE = {
     "heartbeat": node("LodBeat"),
     "model": node("LodModel"),
 }
+STORES = {}  # of the services that were started, by port
 
 
 def line(models=("lod-process",), write=WRITE, **changes):
@@ -49,6 +57,25 @@ class Api(httpx.AsyncClient):
     def __init__(self, url):
         super().__init__(base_url=url, trust_env=False, verify=False)
         self.stream_url = f"{url.replace('http', 'ws')}/api/v1/lines/fbg1/stream"
+
+    async def as_role(self, role, name=None):
+        """Logs in as a user with this role, who is made if need be."""
+        name = name or role
+
+        def make(connection):
+            if not (user := users.find(connection, name)):
+                users.add(connection, "test", name, users.Role(role), passwords.hashed(PASSWORD))
+            elif user.role != role:
+                users.set_role(connection, "test", name, users.Role(role))
+
+        with closing(Database(self.store)) as database:
+            await database.write(make)
+        (await self.post("/api/v1/login", json={"name": name, "password": PASSWORD})).raise_for_status()
+        return self
+
+    @property
+    def store(self):
+        return STORES[self.base_url.port]
 
     async def latest(self, line="fbg1", output="lod"):
         return (await self.get(f"/api/v1/lines/{line}/latest")).json()["outputs"][output]
@@ -86,6 +113,7 @@ async def serving(folder, content):
     try:
         async with Api(service.web.url) as api:
             api.service = service
+            STORES[api.base_url.port] = service.database.url.render_as_string(hide_password=False)
             yield api
     finally:
         stop.set()
@@ -110,6 +138,7 @@ async def serving_apart(folder, content):
     """As `serving`, but in a process of its own."""
     port = free_port()
     config = write_toml(folder / "service.toml", content | {"http": {"port": port}})
+    STORES[port] = read_settings(config, Config).store
     async with process("serve", config) as child, Api(f"http://127.0.0.1:{port}") as api:
         await api.shows(output=next(iter(content["lines"]["fbg1"]["outputs"])), timeout=60)
         api.process = child
