@@ -38,7 +38,7 @@ class Service:
         }
         self.database = Database(config.store)
         self.history = History(self.database, config.history, metrics)
-        self.shelf = ModelShelf(config.models, runners.values(), metrics)
+        self.shelf = ModelShelf(config.models, runners.values(), metrics, self.history.spool)
         self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
         self.folders = {
             name: FolderSource(line.spectrum.folder, line.spectrum, runners[name])

@@ -80,12 +80,22 @@ def decode(data: bytes) -> Model:
     return model
 
 
+def checksum(data: bytes) -> str:
+    """That of a file which `decode` has accepted."""
+    return data[-_DIGEST_LENGTH:].decode()
+
+
 def load(path: str | PathLike[str]) -> Model:
-    file = Path(path)
+    return read(Path(path))[0]
+
+
+def read(file: Path) -> tuple[Model, bytes]:
+    """The model, and the very bytes that it came from."""
     try:
         if file.stat().st_size > MAX_BYTES:
             raise UserError(f"a model file may hold at most {MAX_BYTES >> 30} GiB")
-        return decode(file.read_bytes())
+        data = file.read_bytes()
+        return decode(data), data
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}") from error
     except UserError as error:

@@ -1,6 +1,7 @@
 """The watched folder of model files."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,9 @@ from granusense.model.model import Model
 from granusense.runtime import clock
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
+from granusense.store import versions
+from granusense.store.ledger import FOLDER, Action, Step
+from granusense.store.spool import Spool
 
 log = structlog.get_logger()
 
@@ -27,7 +31,8 @@ Signature = tuple[int, int, int, int]
 class ModelShelf:
     """A model goes by its file's name. A file that is refused changes nothing."""
 
-    def __init__(self, folder: Path, runners: Iterable[LineRunner], metrics: Metrics) -> None:
+    def __init__(self, folder: Path, runners: Iterable[LineRunner], metrics: Metrics, spool: Spool) -> None:
+        self._spool = spool
         if not folder.is_dir():
             raise UserError(f"{folder}: the models folder does not exist; create it, or correct `models`")
         self.models: dict[str, Model] = {}
@@ -76,12 +81,12 @@ class ModelShelf:
             if self._handled.get(name) != signature:
                 self._handled[name] = signature
                 try:
-                    model = await asyncio.to_thread(gsm.load, self._folder / f"{name}.gsm")
-                    self._install(replace(model, name=name))
+                    model, content = await asyncio.to_thread(gsm.read, self._folder / f"{name}.gsm")
+                    self._install(replace(model, name=name), content)
                 except UserError as error:
                     self._refuse(name, str(error))
 
-    def _install(self, model: Model) -> None:
+    def _install(self, model: Model, content: bytes) -> None:
         users = self._users(model.name)
         for runner in users:
             if reasons := runner.line.misfits(model, self._last_loaded):
@@ -93,6 +98,8 @@ class ModelShelf:
         self.models[model.name] = self._last_loaded[model.name] = model
         for runner in users:
             runner.install(model)
+        step = Step(model.name, model.id, Action.LOADED, FOLDER, time.time())
+        self._spool.later(lambda connection: versions.record(connection, step, content))
         self._metrics.model_loads.labels(model.name).inc()
         log.info("model loaded", model=model.name, id=model.id, simulated=model.provenance.simulated)
 
