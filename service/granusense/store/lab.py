@@ -1,0 +1,111 @@
+"""Lab results, each paired with what its line was publishing when the sample was drawn."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
+
+from granusense.model.prediction import Prediction, format_time
+from granusense.store.predictions import stored_output
+from granusense.store.schema.history import predictions
+from granusense.store.schema.lab import lab_results, lab_samples
+
+
+@dataclass(frozen=True)
+class LabResult:
+    label: str
+    drawn: float
+    batch: str | None
+    phase: str | None
+    output: str
+    value: float
+    unit: str | None
+    max_age: float  # of a prediction or of inputs that may stand for the draw
+    prediction: Prediction | None  # it may not be valid
+
+    @property
+    def difference(self) -> float | None:
+        """Prediction minus lab, where a value was published."""
+        published = self.prediction.value if self.prediction else None
+        return None if published is None else published - self.value
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "label": self.label,
+            "drawn": stamp(self.drawn),
+            "batch": self.batch,
+            "phase": self.phase,
+            "output": self.output,
+            "value": self.value,
+            "unit": self.unit,
+            "prediction": self.prediction and self.prediction.as_json(),
+            "difference": self.difference,
+        }
+
+
+def stamp(seconds: float) -> str:
+    return format_time(datetime.fromtimestamp(seconds, UTC))
+
+
+def batch_results(connection: Connection, line: str, batch: str) -> list[dict[str, Any]]:
+    found = results_where(connection, lab_samples.c.line == line, lab_samples.c.batch == batch)
+    return [result.as_json() for result in found]
+
+
+def current_results(connection: Connection, line: str, output: str) -> list[LabResult]:
+    return results_where(connection, lab_samples.c.line == line, lab_results.c.output == output)
+
+
+def version_results(
+    connection: Connection, line: str, output: str, model_id: str, newest: int
+) -> list[LabResult]:
+    """Those for which this version of a model published a value."""
+    mine = (lab_samples.c.line == line) & (lab_results.c.output == output)
+    published = (predictions.c.model_id == model_id) & predictions.c.value.is_not(None)
+    return results_where(connection, mine, published, newest=newest)
+
+
+def results_where(
+    connection: Connection, *conditions: ColumnElement[bool], newest: int | None = None
+) -> list[LabResult]:
+    """Oldest first, as last corrected, and without those that were voided."""
+    query = _paired().where(*conditions).order_by(lab_samples.c.drawn.desc(), lab_results.c.id.desc())
+    return [_result(row) for row in reversed(connection.execute(query.limit(newest)).all())]
+
+
+def last_change(connection: Connection) -> int | None:
+    """Differs whenever a result was entered, corrected or voided."""
+    return connection.scalar(select(func.max(lab_results.c.id)))
+
+
+def _paired() -> Select[Any]:
+    # Paired on reading: when a result is entered, its prediction may still be waiting in the spool.
+    sample, result, shown, later = lab_samples.c, lab_results.c, predictions.alias(), lab_results.alias()
+    last_shown = (
+        select(shown.c.id)
+        .where(shown.c.line == sample.line, shown.c.output == result.output, shown.c.at <= sample.drawn)
+        .order_by(shown.c.at.desc(), shown.c.id.desc())
+        .limit(1)
+        .correlate(lab_samples, lab_results)
+        .scalar_subquery()
+    )
+    still_held = (
+        (predictions.c.id == last_shown)
+        & (predictions.c.time >= sample.drawn - sample.max_age)
+        & predictions.c.batch.is_not_distinct_from(sample.batch)
+    )
+    replaced = select(later.c.id).where(
+        later.c.sample == result.sample, later.c.output == result.output, later.c.id > result.id
+    )
+    own = (sample.label, sample.drawn, sample.batch, sample.phase, result.output, result.value, result.unit)
+    return (
+        select(*(column.label(f"lab_{column.name}") for column in (*own, sample.max_age)), predictions)
+        .select_from(lab_samples.join(lab_results).outerjoin(predictions, still_held))
+        .where(result.value.is_not(None), ~replaced.exists())
+    )
+
+
+def _result(row: Row[Any]) -> LabResult:
+    own = {name.removeprefix("lab_"): v for name, v in row._asdict().items() if name.startswith("lab_")}
+    return LabResult(**own, prediction=stored_output(row).prediction if row.status else None)
