@@ -11,6 +11,7 @@ from granusense.cli.check import check
 from granusense.cli.demo import demo
 from granusense.cli.join import join
 from granusense.cli.predict import predict
+from granusense.cli.replay import replay
 from granusense.cli.serve import serve
 from granusense.cli.spectra import spectra
 from granusense.cli.transfer import transfer
@@ -24,7 +25,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, calibrate, validate, transfer, join, predict, spectra, browse, check, serve, trust):
+for command in (
+    demo,
+    calibrate,
+    validate,
+    transfer,
+    join,
+    predict,
+    spectra,
+    browse,
+    check,
+    serve,
+    trust,
+    replay,
+):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 
+CROSSED = "would be above"
 _PERCENTILE = re.compile(r"(.*?(?:^|[_.-])[dxg][vn]?[_.-]?)(\d{1,2})((?:[_.-].*)?)", re.IGNORECASE)
 
 
@@ -17,5 +18,5 @@ def ordered_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
 def disorder(pairs: Iterable[tuple[str, str]], values: Mapping[str, float | None]) -> str | None:
     for small, large in pairs:
         if (low := values[small]) is not None and (high := values[large]) is not None and low > high:
-            return f"{small} ({low:.4g}) would be above {large} ({high:.4g})"
+            return f"{small} ({low:.4g}) {CROSSED} {large} ({high:.4g})"
     return None

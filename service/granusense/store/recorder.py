@@ -57,7 +57,8 @@ class Recorder:
             row = {"line": self._line, "batch": state.batch, "phase": state.phase, "start": now}
             self._spool.add(_insert_phases, row, PREDICTION_BYTES)
         for name, output in state.outputs.items():
-            if output.prediction != previous.outputs[name].prediction:
+            before = previous.outputs[name]
+            if (output.prediction, output.snapshot) != (before.prediction, before.snapshot):
                 measured = output.prediction.time
                 self._at[name] = at = max(self._at[name], measured.timestamp() if measured else now)
                 self._spool.add(_insert_predictions, (state, name, at), PREDICTION_BYTES)

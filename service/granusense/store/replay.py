@@ -1,0 +1,95 @@
+"""A stored batch, worked out again from its inputs."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from math import isclose
+
+from sqlalchemy import Connection, select
+
+from granusense.errors import UserError
+from granusense.files.settings import suggestion
+from granusense.live.events import Output
+from granusense.live.snapshot import recompute
+from granusense.model import gsm
+from granusense.model.model import Model
+from granusense.model.prediction import Prediction, Status
+from granusense.model.sizes import CROSSED
+from granusense.store.predictions import stored_output
+from granusense.store.schema.history import batches, predictions, snapshots
+from granusense.store.snapshots import read_snapshots
+from granusense.store.versions import model_file
+
+# On the machine that made them the numbers are equal to the last digit; another rounds a little differently.
+ROUNDING = 1e-8
+
+
+@dataclass(frozen=True)
+class Replayed:
+    output: str
+    stored: Prediction | None  # what the line was publishing
+    again: Prediction | None  # None where no model had inputs to work on, as with a lost link
+
+    @property
+    def agrees(self) -> bool:
+        if self.stored is None or self.again is None:
+            return True
+        one, other = self.stored.estimate, self.again.estimate
+        same = one == other or (
+            one is not None and other is not None and isclose(one, other, rel_tol=ROUNDING)
+        )
+        # Only the line sees that sizes from separate models cross, so it may have withheld a valid one.
+        overruled = self.again.status is Status.VALID and CROSSED in (self.stored.reason or "")
+        return same and (self.stored.status is self.again.status or overruled)
+
+
+def replay(connection: Connection, line: str, batch: str) -> Iterator[Replayed]:
+    """Every published prediction, by the model version that made it."""
+
+    @cache
+    def version(model_id: str) -> Model:
+        if (file := model_file(connection, model_id)) is None:
+            raise UserError(f"model {model_id} is not in the store, so its predictions cannot be made again")
+        return gsm.decode(file)
+
+    used = select(predictions.c.snapshot).where(predictions.c.line == line, predictions.c.batch == batch)
+    inputs = {snapshot.key: snapshot for snapshot in read_snapshots(connection, snapshots.c.key.in_(used))}
+    for name, output in _published(connection, line, batch):
+        stored, again = output.prediction, None
+        if stored.estimate is not None and stored.model_id:
+            if output.snapshot not in inputs:
+                raise UserError(f"the inputs of batch {batch} at {stored.time} are not in the store")
+            # One at a time, as the line did, since a product of matrices rounds differently.
+            again = recompute(version(stored.model_id), [inputs[output.snapshot]])[0][name]
+        yield Replayed(name, stored, again)
+
+
+def replay_with(connection: Connection, line: str, batch: str, model: Model) -> Iterator[Replayed]:
+    """Another model on each of the batch's stored inputs, beside what was being published at that moment."""
+    published = _published(connection, line, batch)
+    conditions = [snapshots.c.line == line, snapshots.c.batch == batch]
+    if model.inputs.spectrum:
+        conditions.append(snapshots.c.spectrum.is_not(None))
+    inputs = list(read_snapshots(connection, *conditions))
+    if not inputs:
+        raise UserError(f"batch {batch} has no stored inputs of the kind that {model.name} needs")
+    results = recompute(model, inputs)
+    for target in model.units:
+        own = [output.prediction for name, output in published if name == target]
+        own.sort(key=lambda prediction: prediction.time or inputs[0].time)
+        times = [prediction.time for prediction in own if prediction.time]
+        for snapshot, outputs in zip(inputs, results, strict=True):
+            index = bisect_right(times, snapshot.time)
+            yield Replayed(target, own[index - 1] if index else None, outputs[target])
+
+
+def _published(connection: Connection, line: str, batch: str) -> list[tuple[str, Output]]:
+    query = select(predictions).where(predictions.c.line == line, predictions.c.batch == batch)
+    rows = connection.execute(query.order_by(predictions.c.id)).all()
+    if not rows:
+        known = connection.scalars(
+            select(batches.c.name).where(batches.c.line == line).order_by(batches.c.id.desc())
+        )
+        raise UserError(f'line {line} has no stored batch "{batch}"; {suggestion(batch, known)}')
+    return [(row.output, stored_output(row)) for row in rows]
