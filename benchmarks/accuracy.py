@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from benchmarks import transfer
 from benchmarks.data import spectra
 from granusense.calibration.calibrate import Calibration, calibrate
 from granusense.calibration.summary import summarise
@@ -86,3 +87,4 @@ def main(folder: Path) -> None:
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         main(Path(scratch))
+    transfer.main(DATA)

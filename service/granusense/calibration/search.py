@@ -76,12 +76,17 @@ def search(recipe: Recipe, datasets: list[Dataset], description: str = "Searchin
     return choices
 
 
+def ranks_by_single_rows(recipe: Recipe, data: Dataset) -> bool:
+    open_to_auto = recipe.model.method == "auto" and not recipe.validation.scheme
+    few = data.batches is not None and len(set(data.batches)) <= FEW_BATCHES and len(data) <= FEW_ROWS
+    return open_to_auto and few and not data.inputs.spectrum
+
+
 def _prepare(recipe: Recipe, data: Dataset) -> tuple[Dataset, Folds, dict[str, float]]:
     if recipe.model.method != "pls":
         data = data[evenly(len(data), MOST_LOCAL_SEARCH_ROWS)]
     folds, names = tuning_folds(data, recipe.validation), [tag.name for tag in data.inputs.tags]
-    open_to_auto = recipe.model.method == "auto" and not recipe.validation.scheme
-    if open_to_auto and not data.inputs.spectrum and len(folds) <= FEW_BATCHES and len(data) <= FEW_ROWS:
+    if ranks_by_single_rows(recipe, data):
         folds = list(np.arange(len(data))[:, None])
     if not recipe.tags.select or not names:
         return data, folds, {}

@@ -6,6 +6,7 @@ from typing import Any
 from granusense.calibration.calibrate import Calibration
 from granusense.calibration.figures import accuracy, performance
 from granusense.calibration.folds import scheme_for
+from granusense.calibration.search import ranks_by_single_rows
 
 _HEADLINE = ("bias", "slope", "intercept", "r2", "rpd", "rer", "prl", "rpiq", "coverage", "rejected")
 
@@ -38,6 +39,7 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
         calibration.recipe.tags.select or "vip": calibration.choice.tag_importance,
         "points": spectrum.axis.points[points].tolist() if spectrum and points is not None else None,
         "scheme": scheme_for(rows, calibration.recipe.validation),
+        "ranked_by_single_rows": ranks_by_single_rows(calibration.recipe, rows),
         "rows": {
             "calibration": len(rows),
             "test": len(calibration.test),
