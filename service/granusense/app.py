@@ -14,16 +14,22 @@ from granusense.config.line import FOLDER
 from granusense.config.service import Config
 from granusense.opcua.link import Link
 from granusense.opcua.writeback import WriteBack
+from granusense.runtime.archive import Archive
 from granusense.runtime.folder.source import FolderSource
 from granusense.runtime.history import History
+from granusense.runtime.lifecycle import Lifecycle
+from granusense.runtime.lineup import Lineup
 from granusense.runtime.metrics import Metrics
+from granusense.runtime.model_folder import ModelFolder
 from granusense.runtime.runner import LineRunner
 from granusense.runtime.shelf import ModelShelf
+from granusense.runtime.trail import Trail
 from granusense.store.database import Database
 from granusense.web.health import health_routes
 from granusense.web.lines import line_routes
 from granusense.web.models import model_routes
 from granusense.web.server import WebServer
+from granusense.web.versions import version_routes
 
 log = structlog.get_logger()
 
@@ -38,7 +44,14 @@ class Service:
         }
         self.database = Database(config.store)
         self.history = History(self.database, config.history, metrics)
-        self.shelf = ModelShelf(config.models, runners.values(), metrics, self.history.spool)
+        self.trail = Trail(self.history.spool, config)
+        self.lifecycle = Lifecycle(
+            ModelFolder(config.models),
+            Lineup(runners.values(), metrics),
+            Archive(self.database, self.history.spool),
+            config.require_approval,
+        )
+        self.shelf = ModelShelf(self.lifecycle, at_batch_end=config.switch_models == "batch-end")
         self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
         self.folders = {
             name: FolderSource(line.spectrum.folder, line.spectrum, runners[name])
@@ -58,10 +71,11 @@ class Service:
             self.opcua = ResultServer(config.opcua, runners.values())
         routers = [
             model_routes(self.shelf.models),
+            version_routes(self.lifecycle),
             line_routes(runners, metrics),
             health_routes(runners, metrics, self.troubles),
         ]
-        self.web = WebServer(config.http, routers)
+        self.web = WebServer(config.http, routers, self.database, self.trail)
 
     def troubles(self) -> list[str]:
         links = [f"server {name}: {link.trouble}" for name, link in self.links.items() if link.trouble]
@@ -80,7 +94,8 @@ class Service:
     async def run(self, stop: asyncio.Event) -> None:
         with closing(self.database):
             async with self.history.recording(self.runners.values()):
-                await self._run_tasks(stop)
+                with self.trail.running():
+                    await self._run_tasks(stop)
         log.info("stopped")
 
     async def _run_tasks(self, stop: asyncio.Event) -> None:

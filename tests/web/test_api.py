@@ -2,7 +2,7 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from granusense.web.guard import MAX_BODY
+from granusense.web.gate import MAX_BODY
 from tests.support.plc import Plc
 from tests.support.recipes import spectrum_of
 from tests.support.service import COMMERCIAL_ROWS, PLANT, configuration, serving

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from granusense.cli import simulate
+from granusense.cli import audit, simulate, token, user
 from granusense.cli.browse import browse
 from granusense.cli.calibrate import calibrate
 from granusense.cli.check import check
@@ -41,6 +41,9 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
+app.add_typer(user.app, name="user")
+app.add_typer(token.app, name="token")
+app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:

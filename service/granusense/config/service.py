@@ -1,24 +1,24 @@
 """The top of the configuration file."""
 
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from granusense.config.http import HttpSection
 from granusense.config.line import LineSection
 from granusense.config.opcua import OpcuaSection
 from granusense.config.server import ServerSection
 from granusense.config.store import HistorySection, StoreUrl
 from granusense.files.settings import Name, RelativePath, Section, suggestion
 
-
-class HttpSection(Section):
-    host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+When = Literal["now", "batch-end"]
 
 
 class Config(Section):
     models: RelativePath = Field(Path("models"), validate_default=True)
+    switch_models: When = "now"
+    require_approval: bool = False
     store: StoreUrl = Field("sqlite:///history.db", validate_default=True)
     history: HistorySection = HistorySection()
     http: HttpSection = HttpSection()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from time import time as now
 from typing import Any, NamedTuple
 
@@ -25,6 +26,9 @@ class Entry(NamedTuple):
     new: str | None
     reason: str | None
     hash: str = ""
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"time": stamp(self.time), "old": parsed(self.old), "new": parsed(self.new)}
 
     def seal(self, previous: str) -> str:
         content = json.dumps([previous, *self[:-1]], separators=(",", ":"), default=repr)
@@ -89,6 +93,13 @@ def parsed(stored: str | None) -> Any:
         return stored and json.loads(stored, parse_constant=str)
     except ValueError:  # an altered row must still be shown
         return stored
+
+
+def stamp(seconds: float) -> str:
+    try:
+        return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    except (TypeError, ValueError, OverflowError, OSError):  # as in `parsed`
+        return str(seconds)
 
 
 def verify(connection: Connection, kept: str | None = None) -> Verdict:

@@ -1,55 +1,59 @@
-"""Refuses requests that are too large, or that a foreign web page made the user's browser send."""
+"""Refuses requests that a foreign web page made the user's browser send, and streams beyond the limit."""
 
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from fastapi import HTTPException
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from granusense.config.http import HttpSection, is_loopback
 from granusense.web.problems import problem
-
-MAX_BODY = 8 << 20
-_TOO_LARGE = f"a request may hold at most {MAX_BODY >> 20} MiB"
-
-
-def is_loopback(host: str | None) -> bool:
-    with suppress(ValueError):
-        return host == "localhost" or ip_address(host or "").is_loopback
-    return False
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, loopback: bool) -> None:
-        self._app, self._loopback = app, loopback
+    def __init__(self, app: ASGIApp, http: HttpSection) -> None:
+        self._app, self._http, self._open = app, http, http.open_to_read
+        self._streams = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and (refusal := self._refusal(Headers(scope=scope))):
+        if refusal := self._refusal(scope):
             await problem(*refusal)(scope, receive, send)
             return
-        received = 0
+        is_stream = scope["type"] == "websocket"
+        self._streams += is_stream
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self._streams -= is_stream
 
-        async def limited() -> Message:
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > MAX_BODY:
-                raise HTTPException(413, _TOO_LARGE)
-            return message
-
-        await self._app(scope, limited, send)
-
-    def _refusal(self, headers: Headers) -> tuple[int, str] | None:
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
         try:
-            # DNS rebinding reaches a loopback service under a foreign name.
-            if self._loopback and not is_loopback(urlsplit(f"//{host}").hostname):
-                return 403, "this service listens on loopback, and answers only as localhost or 127.0.0.1"
-            if origin and urlsplit(origin).netloc != host:
+            if not self._is_ours(urlsplit(f"//{host}").hostname or ""):
+                if self._open:
+                    return 403, "this service listens on loopback, and answers only as localhost or 127.0.0.1"
+                return 403, "this service does not answer under that name; add it to http.names"
+            if (origin and urlsplit(origin).netloc != host) or _is_from_another_site(scope, headers):
                 return 403, "pages from other sites may not use this service"
-            if int(headers.get("content-length", 0)) > MAX_BODY:
-                return 413, _TOO_LARGE
         except ValueError:
-            return 400, "the Host, Origin or Content-Length header is malformed"
+            return 400, "the Host or Origin header is malformed"
+        if scope["type"] == "websocket" and self._streams >= self._http.max_streams:
+            return 503, f"{self._streams} streams are open already; close one, or raise http.max_streams"
         return None
+
+    def _is_ours(self, name: str) -> bool:
+        """DNS rebinding reaches the service under a foreign name. A bare address cannot be rebound."""
+        if is_loopback(name) or name in self._http.names or name == self._http.host.lower():
+            return True
+        with suppress(ValueError):
+            return bool(ip_address(name)) and not self._open
+        return False
+
+
+def _is_from_another_site(scope: Scope, headers: Headers) -> bool:
+    """For images, scripts and frames, which send no Origin. Following a link is allowed."""
+    if headers.get("sec-fetch-site") not in ("cross-site", "same-site"):
+        return False
+    return (scope.get("method"), headers.get("sec-fetch-dest")) != ("GET", "document")

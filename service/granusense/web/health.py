@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
+from granusense.web.gate import may_read
 from granusense.web.problems import json_response, problem
 
 
@@ -23,9 +24,11 @@ def health_routes(
         return json_response({"status": "alive"})
 
     @router.get("/readyz")
-    async def ready() -> Response:
+    async def ready(request: Request) -> Response:
         """200 once every server delivers and every output has a model; otherwise 503, with the causes."""
         found = troubles()
+        if found and not await may_read(request):
+            return problem(503, "not ready; log in to see why")
         return problem(503, "; ".join(found)) if found else json_response({"status": "ready"})
 
     @router.get("/metrics", response_class=Response)

@@ -1,31 +1,70 @@
 """The HTTP server, as one task among the service's others."""
 
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from pathlib import Path
 
 import uvicorn
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import RedirectResponse
 
-from granusense.config.service import HttpSection
+from granusense.config.http import HttpSection
 from granusense.errors import UserError
-from granusense.web.guard import Guard, is_loopback
+from granusense.runtime.trail import Trail
+from granusense.store.database import Database
+from granusense.web.audit import audit_routes
+from granusense.web.callers import Callers
+from granusense.web.connections import limited_to
+from granusense.web.gate import Gate
+from granusense.web.guard import Guard
+from granusense.web.logins import Logins
 from granusense.web.problems import answer_with_problems
+from granusense.web.session import session_routes
+
+
+def _application(http: HttpSection, routers: list[APIRouter], database: Database, trail: Trail) -> FastAPI:
+    app = FastAPI(title="granusense", version=version("granusense"), redoc_url=None)
+    app.state.open_to_read = http.open_to_read
+    app.state.callers = callers = Callers(database)
+    app.state.logins = logins = Logins(database, trail)
+    answer_with_problems(app)
+    app.add_middleware(Gate, http=http, callers=callers)
+    app.add_middleware(Guard, http=http)  # added last, so it runs first
+    for router in (*routers, session_routes(http, database, callers, logins), audit_routes(database)):
+        app.include_router(router)
+    app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
+    return app
+
+
+def _tls(certificate: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        context.load_cert_chain(certificate, key, password="")  # or OpenSSL would prompt for one
+    except OSError as error:
+        raise UserError(
+            f"http: {certificate} and {key} cannot be used for TLS: {error.strerror}; "
+            "give a certificate and its unencrypted key, both as PEM"
+        ) from error
+    return context
 
 
 class WebServer(uvicorn.Server):
-    def __init__(self, http: HttpSection, routers: list[APIRouter]) -> None:
-        app = FastAPI(title="granusense", version=version("granusense"), redoc_url=None)
-        answer_with_problems(app)
-        app.add_middleware(Guard, loopback=is_loopback(http.host))
-        for router in routers:
-            app.include_router(router)
-        app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
+    def __init__(self, http: HttpSection, routers: list[APIRouter], database: Database, trail: Trail) -> None:
+        self.app = _application(http, routers, database, trail)
+        tls = _tls(http.certificate, http.key) if http.certificate and http.key else None
         super().__init__(
             uvicorn.Config(
-                app,
+                self.app,
+                http=limited_to(http.max_connections),
+                ssl_context_factory=(lambda *_: tls) if tls else None,
+                # Otherwise a local client could name any address, and guess passwords from each.
+                proxy_headers=bool(http.proxies),
+                forwarded_allow_ips=http.proxies,
+                server_header=False,
                 log_config=None,
                 access_log=False,
                 lifespan="off",
@@ -44,7 +83,8 @@ class WebServer(uvicorn.Server):
                 f"cannot listen on {http.host}:{http.port}: {cause}; choose another port"
             ) from error
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.url = f"http://{f'[{http.host}]' if ipv6 else http.host}:{self.socket.getsockname()[1]}"
+        scheme = "https" if tls else "http"
+        self.url = f"{scheme}://{f'[{http.host}]' if ipv6 else http.host}:{self.socket.getsockname()[1]}"
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -1,0 +1,56 @@
+"""The `[http]` section."""
+
+import re
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from granusense.files.settings import RelativePath, Section
+
+
+def is_loopback(host: str | None) -> bool:
+    with suppress(ValueError):
+        return host in ("localhost", "127.0.0.1") or ip_address(host or "").is_loopback
+    return False
+
+
+def _host_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name):
+        raise ValueError(f'write "{name}" like "sensor.plant.example", with no scheme, port or wildcard')
+    return name.lower()
+
+
+class HttpSection(Section):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    certificate: RelativePath | None = None
+    key: RelativePath | None = None
+    security: Literal["none"] | None = None  # allows plain HTTP off loopback
+    require_login: bool = False  # on loopback too
+    names: list[Annotated[str, AfterValidator(_host_name)]] = []  # under which clients reach the service
+    proxies: list[Annotated[str, AfterValidator(lambda given: str(ip_network(given)))]] = []
+    session_hours: float = Field(12, gt=0, le=24 * 366)
+    max_connections: int = Field(500, ge=1)
+    max_streams: int = Field(100, ge=0)
+    max_upload_mb: int = Field(256, ge=8, le=2048)
+
+    @property
+    def open_to_read(self) -> bool:
+        return is_loopback(self.host) and not self.require_login
+
+    @model_validator(mode="after")
+    def _exposed_on_purpose(self) -> Self:
+        if (self.certificate is None) != (self.key is None):
+            raise ValueError("TLS needs both certificate and key; add the other")
+        if self.certificate and self.security:
+            raise ValueError('security = "none" contradicts the certificate; remove one')
+        if not (is_loopback(self.host) or self.certificate or self.security):
+            raise ValueError(
+                f'on "{self.host}" passwords would cross the network in the clear; give certificate and key, '
+                'or write security = "none" if a proxy provides TLS'
+            )
+        if self.open_to_read and (self.names or self.proxies):
+            raise ValueError("behind a proxy anyone could read without a login; add require_login = true")
+        return self
