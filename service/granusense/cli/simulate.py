@@ -21,7 +21,9 @@ def serve(
     speed: Annotated[float, typer.Option(help="Simulated seconds in one real second.")] = 1.0,
     fault: Annotated[
         list[str] | None,
-        typer.Option(help="fouled-probe, bias:TAG:OFFSET, dead:TAG or lost-link:SECONDS. May be repeated."),
+        typer.Option(
+            help="fouled-probe, film:RATE, bias:TAG:OFFSET, dead:TAG or lost-link:SECONDS; repeatable."
+        ),
     ] = None,
 ) -> None:
     """Play simulated batches on an OPC UA server until interrupted."""

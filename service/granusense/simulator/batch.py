@@ -40,9 +40,13 @@ class Batch:
     def tags(self, seconds: float) -> dict[str, float]:
         return read_tags(self._state(seconds), self.conditions, self._noise)
 
-    def spectrum(self, seconds: float, spectrometer: Spectrometer, *, fouled: bool = False) -> Array:
+    def spectrum(
+        self, seconds: float, spectrometer: Spectrometer, *, fouled: bool = False, film: float = 0.0
+    ) -> Array:
         charge = self.conditions.scale.charge
-        return spectrometer.measure(self._state(seconds), charge, self.probe, self._noise, fouled=fouled)
+        return spectrometer.measure(
+            self._state(seconds), charge, self.probe, self._noise, fouled=fouled, film=film
+        )
 
     def _state(self, seconds: float) -> State:
         position = min(max(seconds, 0.0), self.duration) / STEP

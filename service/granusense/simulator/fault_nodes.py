@@ -29,6 +29,8 @@ async def add_fault_nodes(nodes: Nodes, faults: Faults) -> None:
 
     await nodes.add("Faults.FouledProbe", False, ua.VariantType.Boolean, writable=True)
     nodes.on_write("Faults.FouledProbe", set_fouled)
+    await nodes.add("Faults.Film", 0.0, ua.VariantType.Float, writable=True)
+    nodes.on_write("Faults.Film", faults.grow_film)
     await nodes.add("Faults.LostLink", 0.0, ua.VariantType.Float, unit="s", writable=True)
     nodes.on_write("Faults.LostLink", lose_link)
     for tag, unit in TAGS.items():
@@ -46,6 +48,7 @@ async def show_faults(nodes: Nodes, faults: Faults, time: datetime) -> None:
             await nodes.publish(name, value, time)
 
     await show("Faults.FouledProbe", faults.fouled_probe)
+    await show("Faults.Film", float(faults.film_growth))
     if not faults.link_lost:
         await show("Faults.LostLink", 0.0)
     for tag in TAGS:

@@ -7,13 +7,28 @@ from math import inf, isfinite
 from granusense.errors import UserError
 from granusense.simulator.tags import TAGS
 
+# Points of LOD. A film stops growing here, as the granules scour off what more settles.
+THICKEST_FILM = 1.5
+
 
 class Faults:
     def __init__(self) -> None:
         self.fouled_probe = False
+        self.film = self.film_growth = 0.0
         self.biases: dict[str, float] = {}
         self.dead_sensors: set[str] = set()
         self._link_returns = -inf
+
+    def grow_film(self, rate: float) -> None:
+        """A damp film on the probe, which reads as `rate` more points of LOD each hour. Zero wipes it off."""
+        if not 0 <= rate < inf:
+            raise UserError(f"Cannot grow the simulated film by {rate} points an hour. Give 0 or more.")
+        self.film_growth = rate
+        if not rate:
+            self.film = 0.0
+
+    def age(self, seconds: float) -> None:
+        self.film = min(self.film + self.film_growth * seconds / 3600, THICKEST_FILM)
 
     def bias_sensor(self, tag: str, offset: float) -> None:
         """Add `offset`, in the tag's own unit, to every reading. Zero clears the fault."""
@@ -48,6 +63,7 @@ class Faults:
 
     def clear(self) -> None:
         self.fouled_probe = False
+        self.grow_film(0.0)
         self.biases.clear()
         self.dead_sensors.clear()
         self.restore_link()
@@ -57,6 +73,8 @@ class Faults:
         match description.split(":"):
             case ["fouled-probe"]:
                 self.fouled_probe = True
+            case ["film", rate]:
+                self.grow_film(_number(rate, description))
             case ["bias", tag, offset]:
                 self.bias_sensor(tag, _number(offset, description))
             case ["dead", tag]:
@@ -66,7 +84,7 @@ class Faults:
             case _:
                 raise UserError(
                     f"The simulator has no fault {description!r}. "
-                    "Use fouled-probe, bias:TAG:OFFSET, dead:TAG or lost-link:SECONDS."
+                    "Use fouled-probe, film:RATE, bias:TAG:OFFSET, dead:TAG or lost-link:SECONDS."
                 )
 
 

@@ -20,6 +20,7 @@ class Plant:
     def advance(self, seconds: float) -> None:
         """Never steps over the idle spell, so that clients see each batch end however fast the plant runs."""
         self._seconds += seconds
+        self.faults.age(seconds)
         if self._seconds >= self._batch.duration:
             self._batch = Batch(self._seed, self._batch.number + 1, self._batch.conditions.scale)
             self._seconds = -IDLE_SECONDS
@@ -44,4 +45,6 @@ class Plant:
         }
 
     def read_spectrum(self) -> Array:
-        return self._batch.spectrum(self._seconds, self.spectrometer, fouled=self.faults.fouled_probe)
+        return self._batch.spectrum(
+            self._seconds, self.spectrometer, fouled=self.faults.fouled_probe, film=self.faults.film
+        )

@@ -82,10 +82,18 @@ class Spectrometer:
         self._deposit = 0.25 + _bands(wavelengths, DEPOSIT)
 
     def measure(
-        self, state: State, charge: float, probe: ProbeEffects, random: np.random.Generator, *, fouled: bool
+        self,
+        state: State,
+        charge: float,
+        probe: ProbeEffects,
+        random: np.random.Generator,
+        *,
+        fouled: bool,
+        film: float = 0.0,
     ) -> Array:
+        """`film` is water on the window, in points of LOD. No gate can tell it from water in the bed."""
         # Each scan sees a different handful of moving granules.
-        water = 0.025 * (loss_on_drying(state.moisture) + probe.hidden_water + random.normal(0, 0.08))
+        water = 0.025 * (loss_on_drying(state.moisture) + probe.hidden_water + film + random.normal(0, 0.08))
         coarseness = log(state.size * probe.packing / 100) + random.normal(0, 0.04)
         amounts = (
             probe.lactose_share,

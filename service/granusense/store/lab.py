@@ -23,6 +23,7 @@ class LabResult:
     unit: str | None
     max_age: float  # of a prediction or of inputs that may stand for the draw
     prediction: Prediction | None  # it may not be valid
+    passed_over: tuple[str, ...] = ()  # the output's other models that had no valid value
 
     @property
     def difference(self) -> float | None:
@@ -108,4 +109,7 @@ def _paired() -> Select[Any]:
 
 def _result(row: Row[Any]) -> LabResult:
     own = {name.removeprefix("lab_"): v for name, v in row._asdict().items() if name.startswith("lab_")}
-    return LabResult(**own, prediction=stored_output(row).prediction if row.status else None)
+    if not row.status:
+        return LabResult(**own, prediction=None)
+    shown = stored_output(row)
+    return LabResult(**own, prediction=shown.prediction, passed_over=tuple(shown.skipped))

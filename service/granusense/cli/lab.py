@@ -1,0 +1,84 @@
+"""`granusense lab`: results from the laboratory."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from granusense.cli.accounts import os_user
+from granusense.errors import UserError
+
+app = typer.Typer(help="Enter the laboratory's results.", no_args_is_help=True)
+
+FILE = "About the file"
+
+
+@app.command("import")
+def import_results(
+    config: Annotated[Path, typer.Argument(help="The service's configuration.")],
+    file: Annotated[Path, typer.Argument(help="A row a sample: `label` or `drawn`, and each output.")],
+    line: Annotated[str | None, Option(help="For rows that name none, if there are several.")] = None,
+    sheet: Annotated[str | None, Option(help="Of a workbook.", rich_help_panel=FILE)] = None,
+    encoding: Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=FILE)] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=FILE)
+    ] = None,
+    dates: Annotated[Literal["day-first", "month-first"] | None, Option(rich_help_panel=FILE)] = None,
+    time_zone: Annotated[str | None, Option(help="Such as Europe/Berlin.", rich_help_panel=FILE)] = None,
+    repeated_hour: Annotated[
+        Literal["first", "second", "in-order"] | None,
+        Option(help="When clocks go back.", rich_help_panel=FILE),
+    ] = None,
+    clock_offset: Annotated[
+        float, Option(help="Seconds that its clock is ahead.", rich_help_panel=FILE)
+    ] = 0.0,
+) -> None:
+    """Enter every result of a file, or none. Importing it again changes nothing."""
+    from contextlib import closing
+
+    from pydantic import ValidationError
+
+    from granusense.config.service import Config
+    from granusense.files.lab_sheet import sheet_rows
+    from granusense.files.options import FileOptions
+    from granusense.files.settings import describe, read_settings
+    from granusense.files.table import read_table
+    from granusense.model import gsm
+    from granusense.store.database import existing
+    from granusense.store.lab_entry import LabDesk
+    from granusense.store.lab_import import import_rows
+
+    settings = read_settings(config, Config)
+    try:
+        options = FileOptions(
+            sheet=sheet,
+            encoding=encoding,
+            decimal=decimal,
+            dates=dates,
+            time_zone=time_zone,
+            repeated_hour=repeated_hour,
+            clock_offset=clock_offset,
+        )
+    except ValidationError as error:
+        raise UserError(describe(error)) from error
+    outputs = dict.fromkeys(output for section in settings.lines.values() for output in section.outputs)
+    usual_line = line or (next(iter(settings.lines)) if len(settings.lines) == 1 else "")
+    rows = [
+        row._replace(line=row.line or usual_line) for row in sheet_rows(read_table(file, options), outputs)
+    ]
+    if nameless := next((row for row in rows if not row.line), None):
+        raise UserError(f'{nameless.place}: the line is not known; add --line, or a column "line"')
+
+    lines = {row.line for row in rows} & settings.lines.keys()
+    paths = {settings.models / f"{name}.gsm" for used in lines for name in settings.lines[used].model_names}
+    models = {path.stem: gsm.load(path) for path in paths if path.exists()}
+    who = os_user()
+    desks = {name: LabDesk(who, name, section, models) for name, section in settings.lines.items()}
+    with closing(existing(settings.store)) as database, database.writing() as connection:
+        counts = import_rows(connection, desks, rows)
+    typer.echo(
+        f"results: {counts['entered']} entered, {counts['unchanged']} unchanged; new samples: {counts['samples']}"
+    )
+    if counts["unpaired"]:
+        typer.echo(f"results without a valid prediction at their draw time: {counts['unpaired']}", err=True)

@@ -1,0 +1,64 @@
+"""Keeps the drift signal of every live model ready for a scrape."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import count
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from granusense.config.line import LineSection
+from granusense.model.model import Model
+from granusense.store.control_chart import ControlChart, control_chart
+from granusense.store.database import Database, StoreUnavailableError
+from granusense.store.lab import last_change
+
+# The store is asked, since another process may have entered results.
+LOOK_EVERY = 0.5
+# A result can be stored before its prediction is: usually by a moment, and by longer after an outage.
+LOOKS_TO_SETTLE, LOOKS_TO_RENEW = 3, 120
+
+_MEANINGS = {
+    "drift": "1 while the live version's predictions have drifted from the lab's results.",
+    "drift_level": "Prediction minus lab, smoothed, in standard deviations; beyond 1 it is a drift.",
+    "lab_coverage": "The share of lab results inside the prediction's 95 % interval.",
+    "lab_results": "Lab results that are charted for the live version.",
+}
+
+
+class DriftWatch(Collector):
+    def __init__(self, database: Database, lines: Mapping[str, LineSection], models: Mapping[str, Model]):
+        self._database, self._lines, self._models = database, lines, models
+        self._charts: dict[tuple[str, str, str], ControlChart] = {}
+
+    async def run(self) -> None:
+        seen: deque[object] = deque([None], LOOKS_TO_SETTLE)
+        for look in count():
+            with suppress(StoreUnavailableError):  # no result can be entered then, so the charts hold
+                live = [(line, output, model.id) for line, output, model in self._live()]
+                state = (live, await self._database.read(last_change))
+                if any(state != earlier for earlier in seen) or look % LOOKS_TO_RENEW == 0:
+                    self._charts = {key: await self._database.read(control_chart, *key) for key in live}
+                seen.append(state)
+            await asyncio.sleep(LOOK_EVERY)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """A chart that has not been read yet has no series, rather than a reassuring 0."""
+        families = [
+            GaugeMetricFamily(f"granusense_{name}", meaning, labels=["line", "output", "model"])
+            for name, meaning in _MEANINGS.items()
+        ]
+        for line, output, model in self._live():
+            if chart := self._charts.get((line, output, model.id)):
+                numbers = (chart.drift, chart.level, chart.coverage, len(chart.points))
+                for family, number in zip(families, numbers, strict=True):
+                    if number is not None:
+                        family.add_metric([line, output, model.name], number)
+        yield from families
+
+    def _live(self) -> Iterator[tuple[str, str, Model]]:
+        for line, config in self._lines.items():
+            for output, section in config.outputs.items():
+                yield from ((line, output, self._models[n]) for n in section.models if n in self._models)

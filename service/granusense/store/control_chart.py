@@ -1,0 +1,89 @@
+"""Prediction minus lab for one version of a model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Connection
+
+from granusense.chemometrics.drift import LIMIT, smoothed_errors
+from granusense.store.lab import LabResult, stamp, version_results
+
+WINDOW = 500  # the newest results that count
+SIGMAS_IN_INTERVAL = 1.96  # either side, for 95 %
+SIGMAS_TO_ACT = 3.0
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Point:
+    result: LabResult
+    prediction: float
+    sigma: float  # as the prediction's own interval implies
+    covered: bool
+
+    @classmethod
+    def of(cls, result: LabResult) -> "Point":
+        shown = result.prediction
+        assert shown and shown.value is not None and shown.lower is not None and shown.upper is not None
+        # One side may have been cut at what is physically possible.
+        half_width = max(shown.upper - shown.value, shown.value - shown.lower, 1e-12)
+        covered = shown.lower <= result.value <= shown.upper
+        return cls(result, shown.value, half_width / SIGMAS_IN_INTERVAL, covered)
+
+    @property
+    def difference(self) -> float:
+        return self.prediction - self.result.value
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "label": self.result.label,
+            "drawn": stamp(self.result.drawn),
+            "batch": self.result.batch,
+            "lab": self.result.value,
+            "prediction": self.prediction,
+            "difference": self.difference,
+            "warning_limit": SIGMAS_IN_INTERVAL * self.sigma,
+            "action_limit": SIGMAS_TO_ACT * self.sigma,
+            "covered": self.covered,
+        }
+
+
+@dataclass(frozen=True)
+class ControlChart:
+    points: list[Point]
+
+    @cached_property
+    def levels(self) -> list[float]:
+        errors = (point.difference / point.sigma for point in self.points)
+        # Without a batch tag, a day stands for a batch.
+        return list(smoothed_errors(errors, (p.result.batch or p.result.drawn // DAY for p in self.points)))
+
+    @property
+    def level(self) -> float:
+        return self.levels[-1] if self.points else 0.0
+
+    @property
+    def drift(self) -> bool:
+        return abs(self.level) > LIMIT
+
+    @property
+    def coverage(self) -> float | None:
+        return sum(point.covered for point in self.points) / len(self.points) if self.points else None
+
+    def as_json(self) -> dict[str, Any]:
+        count = len(self.points)
+        return {
+            "unit": self.points[-1].result.unit if count else None,
+            "results": count,
+            "bias": sum(point.difference for point in self.points) / count if count else None,
+            "coverage": self.coverage,
+            "drift": self.drift,
+            "level": self.level,
+            "level_limit": LIMIT,
+            "points": [p.as_json() | {"level": v} for p, v in zip(self.points, self.levels, strict=True)],
+        }
+
+
+def control_chart(connection: Connection, line: str, output: str, model_id: str) -> ControlChart:
+    return ControlChart(list(map(Point.of, version_results(connection, line, output, model_id, WINDOW))))

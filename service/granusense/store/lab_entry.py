@@ -1,0 +1,193 @@
+"""Entering samples and results. Doing the same twice changes nothing, and every change is audited."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, func, select
+
+from granusense.config.line import LineSection
+from granusense.errors import UserError
+from granusense.files.codes import same_code
+from granusense.model.gates import Target
+from granusense.model.model import Model
+from granusense.model.reference import checked_unit, doubt_about
+from granusense.store import audit
+from granusense.store.lab import stamp
+from granusense.store.moments import Stage, stage_at, was_publishing
+from granusense.store.schema.lab import lab_results, lab_samples
+
+EARLIEST_DRAW = 946_684_800  # the year 2000
+CLOCKS_DIFFER = 5.0  # by this much a draw may seem to lie in the future
+# A prediction is renewed within the line's period, or its spectrum's max_age, and this much more.
+LATENCY = 5.0
+LONGEST_LABEL, LONGEST_REASON = 100, 1000
+_LOCK = 0x6C6162
+
+
+class Now(NamedTuple):
+    """A draw that the service itself dates. A retry has a later time, and is still the same sample."""
+
+    time: float
+    stage: Stage
+
+
+class LabConflictError(UserError):
+    """The entry contradicts an earlier one."""
+
+
+class NoSuchEntryError(UserError):
+    """The sample or the result was never entered."""
+
+
+@dataclass(frozen=True)
+class LabDesk:
+    """One person's entries for one line. Each method says whether it changed anything."""
+
+    who: str
+    line: str
+    config: LineSection
+    models: Mapping[str, Model]  # they know each output's unit and range
+
+    def take_sample(
+        self, connection: Connection, label: str, drawn: float | Now, batch: str | None = None
+    ) -> bool:
+        """`batch` is the one that the sampler noted."""
+        _check_text("a batch", batch, LONGEST_LABEL)
+        if {"", ".", "..", "results"} & set(label.split("/")):  # it could not be told apart in an address
+            raise UserError('a label, or a part of it between slashes, cannot be empty, dots or "results"')
+        _take_turn(connection)
+        if known := _sample(connection, self.line, label):
+            if not isinstance(drawn, Now) and abs(drawn - known.drawn) > 0.002:
+                raise LabConflictError(
+                    f'sample "{label}" was drawn at {stamp(known.drawn)}; give another sample its own label'
+                )
+            check_batch(batch, known.batch, known.drawn)
+            return False
+        if isinstance(drawn, Now):
+            drawn, stage = drawn
+        else:
+            stage = self._recorded_stage(connection, drawn) or Stage(batch, None)
+        check_batch(batch, stage.batch, drawn)
+        row = {"line": self.line, "label": label, "drawn": drawn, "max_age": self._max_age, "who": self.who}
+        connection.execute(lab_samples.insert(), row | stage._asdict())
+        facts = {"drawn": stamp(drawn), **stage._asdict()}
+        audit.append(connection, self.who, "lab.sample", f"{self.line}/{label}", new=facts)
+        return True
+
+    def enter(
+        self,
+        connection: Connection,
+        label: str,
+        output: str,
+        value: float,
+        unit: str | None = None,
+        reason: str | None = None,
+    ) -> bool:
+        target = self._target(output)
+        unit = checked_unit(output, unit, target.unit if target else self.config.outputs[output].unit)
+        sample, earlier = self._entries(connection, label, output)
+        if earlier and earlier[-1].value == value:
+            return False
+        doubt = doubt_about(output, value, unit, target)
+        if earlier and not reason:
+            was = "was voided" if earlier[-1].value is None else f"is {earlier[-1].value:g}"
+            raise LabConflictError(f'{output} of sample "{label}" {was}; to correct that, give a reason')
+        if doubt and not reason:
+            raise UserError(f"{doubt}; check it and its unit, and if it is right, give a reason")
+        self._append(connection, sample, output, earlier, value, unit, reason)
+        return True
+
+    def void(self, connection: Connection, label: str, output: str, reason: str) -> bool:
+        _check_text("a reason", reason, LONGEST_REASON)
+        sample, earlier = self._entries(connection, label, output)
+        if not earlier:
+            raise NoSuchEntryError(f'sample "{label}" has no result for {output}')
+        if earlier[-1].value is None:
+            return False
+        self._append(connection, sample, output, earlier, None, earlier[-1].unit, reason)
+        return True
+
+    def _target(self, output: str) -> Target | None:
+        models = (self.models[name] for name in self.config.outputs[output].models if name in self.models)
+        return next((target for model in models for target in model.targets if target.name == output), None)
+
+    @property
+    def _max_age(self) -> float:
+        return max(self.config.period, self.config.spectrum.max_age if self.config.spectrum else 0) + LATENCY
+
+    def _recorded_stage(self, connection: Connection, drawn: float) -> Stage | None:
+        if not EARLIEST_DRAW <= drawn <= time.time() + CLOCKS_DIFFER:
+            when = "before the year 2000" if drawn < EARLIEST_DRAW else "in the future"
+            raise UserError(f"the draw time is {when}; check it and its time zone")
+        if any(was_publishing(connection, self.line, o, drawn, self._max_age) for o in self.config.outputs):
+            stage = stage_at(connection, self.line, drawn)
+            return stage if any(stage) else None
+        return None
+
+    def _entries(self, connection: Connection, label: str, output: str) -> tuple[Row[Any], list[Row[Any]]]:
+        _take_turn(connection)
+        sample = existing_sample(connection, self.line, label)
+        mine = (lab_results.c.sample == sample.id) & (lab_results.c.output == output)
+        return sample, list(connection.execute(select(lab_results).where(mine).order_by(lab_results.c.id)))
+
+    def _append(
+        self,
+        connection: Connection,
+        sample: Row[Any],
+        output: str,
+        earlier: list[Row[Any]],
+        value: float | None,
+        unit: str | None,
+        reason: str | None,
+    ) -> None:
+        _check_text("a reason", reason, LONGEST_REASON)
+        # A late retry, or an old file that is imported again, must not undo a later correction.
+        if any((entry.value, entry.reason) == (value, reason) for entry in earlier):
+            raise LabConflictError(
+                f'this entry for {output} of sample "{sample.label}" was made before, and has been changed '
+                "since; to return to it, give a new reason"
+            )
+        row = {"sample": sample.id, "output": output, "value": value, "unit": unit, "reason": reason}
+        connection.execute(lab_results.insert(), row | {"who": self.who, "entered": time.time()})
+        audit.append(
+            connection,
+            self.who,
+            "lab.void" if value is None else "lab.correction" if earlier else "lab.result",
+            f"{self.line}/{sample.label}/{output}",
+            old={"value": earlier[-1].value, "unit": earlier[-1].unit} if earlier else None,
+            new={"value": value, "unit": unit},
+            reason=reason,
+        )
+
+
+def existing_sample(connection: Connection, line: str, label: str) -> Row[Any]:
+    if sample := _sample(connection, line, label):
+        return sample
+    raise NoSuchEntryError(f'line {line} has no sample "{label}"; first say when it was drawn')
+
+
+def _sample(connection: Connection, line: str, label: str) -> Row[Any] | None:
+    _check_text("a label", label, LONGEST_LABEL)
+    mine = (lab_samples.c.line == line) & (lab_samples.c.label == label)
+    return connection.execute(select(lab_samples).where(mine)).first()
+
+
+def _take_turn(connection: Connection) -> None:
+    """A retry may race with its original. SQLite has only one writer anyway."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+
+
+def check_batch(noted: str | None, running: str | None, drawn: float) -> None:
+    if noted and not same_code(noted, running or ""):
+        found = f'batch "{running}"' if running else "no batch"
+        raise LabConflictError(
+            f'{found} is recorded for {stamp(drawn)}, not "{noted}"; check the draw time and its time zone'
+        )
+
+
+def _check_text(what: str, text: str | None, longest: int) -> None:
+    if text is not None and not (text.strip() and len(text) <= longest and text.isprintable()):
+        raise UserError(f"{what} is one line of 1 to {longest} printable characters")

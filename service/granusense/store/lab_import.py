@@ -1,0 +1,46 @@
+"""A laboratory's table, entered row by row in one transaction."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from sqlalchemy import Connection
+
+from granusense.errors import UserError
+from granusense.files.lab_sheet import SheetRow
+from granusense.files.settings import suggestion
+from granusense.store.lab import results_where
+from granusense.store.lab_entry import LabDesk, check_batch, existing_sample
+from granusense.store.schema.lab import lab_results, lab_samples
+
+
+def import_rows(
+    connection: Connection, desks: Mapping[str, LabDesk], rows: Iterable[SheetRow]
+) -> Counter[str]:
+    """Counts `samples` that are new, and results that are `entered`, `unchanged` or `unpaired`."""
+    counts: Counter[str] = Counter()
+    values: dict[tuple[str, str, str], float] = {}
+    for row in rows:
+        try:
+            for output, value, _ in row.results:
+                if values.setdefault((row.line, row.label, output), value) != value and not row.reason:
+                    raise UserError(f'an earlier row has another {output} for sample "{row.label}"; keep one')
+            if row.line not in desks:
+                raise UserError(f'there is no line "{row.line}"; {suggestion(row.line, desks)}')
+            counts.update(_enter(connection, desks[row.line], row))
+        except UserError as error:
+            raise UserError(f"{row.place}: {error}. Nothing was imported") from error
+    return counts
+
+
+def _enter(connection: Connection, desk: LabDesk, row: SheetRow) -> Iterable[str]:
+    if row.drawn is not None and desk.take_sample(connection, row.label, row.drawn, row.batch):
+        yield "samples"
+    sample = existing_sample(connection, desk.line, row.label)
+    check_batch(row.batch, sample.batch, sample.drawn)
+    for output, value, unit in row.results:
+        if output not in desk.config.outputs:
+            raise UserError(f"line {desk.line} has no output {output}; empty that cell")
+        yield "entered" if desk.enter(connection, row.label, output, value, unit, row.reason) else "unchanged"
+        (result,) = results_where(connection, lab_samples.c.id == sample.id, lab_results.c.output == output)
+        if result.difference is None:
+            yield "unpaired"

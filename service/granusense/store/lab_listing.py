@@ -1,0 +1,51 @@
+"""Samples with all that was ever entered for them, as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from granusense.store.lab import results_where, stamp
+from granusense.store.lab_entry import existing_sample
+from granusense.store.schema.lab import lab_results, lab_samples
+
+
+def one_sample(connection: Connection, line: str, label: str) -> dict[str, Any]:
+    return _described(connection, [existing_sample(connection, line, label)])[0]
+
+
+def sample_page(
+    connection: Connection, line: str, limit: int, before: int | None, batch: str | None
+) -> dict[str, Any]:
+    """The last marked first. `next` is the following page's `before`."""
+    query = select(lab_samples).where(lab_samples.c.line == line)
+    if before is not None:
+        query = query.where(lab_samples.c.id < before)
+    if batch is not None:
+        query = query.where(lab_samples.c.batch == batch)
+    rows = connection.execute(query.order_by(lab_samples.c.id.desc()).limit(limit + 1)).all()
+    following = rows[limit - 1].id if len(rows) > limit else None
+    return {"samples": _described(connection, rows[:limit]), "next": following}
+
+
+def _described(connection: Connection, rows: Sequence[Row[Any]]) -> list[dict[str, Any]]:
+    by_id = {
+        row.id: {
+            "label": row.label,
+            "drawn": stamp(row.drawn),
+            "batch": row.batch,
+            "phase": row.phase,
+            "who": row.who,
+            "results": {},
+            "entries": [],
+        }
+        for row in rows
+    }
+    by_label = {sample["label"]: sample for sample in by_id.values()}
+    theirs = lab_results.c.sample.in_(by_id)
+    for result in results_where(connection, theirs):
+        by_label[result.label]["results"][result.output] = result.as_json()
+    for entry in connection.execute(select(lab_results).where(theirs).order_by(lab_results.c.id)).mappings():
+        facts = {name: entry[name] for name in ("output", "value", "unit", "reason", "who")}
+        by_id[entry["sample"]]["entries"].append(facts | {"entered": stamp(entry["entered"])})
+    return list(by_id.values())

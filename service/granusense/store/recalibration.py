@@ -1,0 +1,154 @@
+"""A new version of a model from a line's lab results. It is only ever written to a folder of its own."""
+
+import io
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from granusense.calibration.calibrate import Calibration, calibrate
+from granusense.calibration.feedback import Reference, original_references, table_recipe, table_rows
+from granusense.calibration.loading import Data, load_data
+from granusense.calibration.recipe import Recipe
+from granusense.calibration.remaining_bias import Bias, latest_biases
+from granusense.calibration.report import render_report
+from granusense.config.service import Config
+from granusense.errors import UserError
+from granusense.files.output import write_csv, write_whole
+from granusense.files.settings import read_settings, suggestion
+from granusense.files.toml import to_toml
+from granusense.model import gsm
+from granusense.model.inputs import Inputs
+from granusense.model.units import quantity
+from granusense.store.database import existing
+from granusense.store.lab_references import lab_references, origin
+
+# "if-it-fits" keeps the original data unless the model then still disagrees with the latest results.
+Original = Literal["if-it-fits", "always", "never"]
+
+
+@dataclass(frozen=True)
+class Version:
+    calibration: Calibration
+    sources: dict[str, bytes]  # the table and its recipe, by file name
+    biases: list[Bias]
+
+    @property
+    def remaining_bias(self) -> str:
+        return " and ".join(f"{b.target} by {quantity(b.mean, b.unit)}" for b in self.biases if b.remains)
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    config: Config
+    recipe_file: Path
+    line: str
+    out: Path
+    original: Original
+    since: float | None
+    withheld: bool
+    jobs: int
+    say: Callable[[str], None]
+
+    def run(self) -> Version:
+        recipe = read_settings(self.recipe_file, Recipe)
+        self._refuse_mistakes(recipe)
+        data = self._original_data(recipe)
+        inputs, simulated = (data.usable.inputs, data.simulated) if data else self._as_live(recipe)
+        new = self._lab_references(recipe, inputs)
+        old = original_references(data, origin(self.line)) if data and self.original != "never" else []
+        version = self._calibrate(recipe, inputs, old, new, simulated)
+        if old and version.remaining_bias and self.original == "if-it-fits":
+            self.say(
+                f"with the original data the model still misses the latest {version.remaining_bias}, so that "
+                "data is left out; --with-original keeps it"
+            )
+            version = self._calibrate(recipe, inputs, [], new, simulated)
+        if version.remaining_bias:
+            self.say(
+                f"warning: the new version still misses the latest {version.remaining_bias}; use only what "
+                "was measured after the change, with --only-new and --since"
+            )
+        if lost := set(inputs.phases) - set(version.calibration.model.inputs.phases):
+            self.say(
+                f"warning: no sample is from {', '.join(sorted(lost))}, so the new version leaves it out"
+            )
+        for name, content in version.sources.items():
+            write_whole(self.out / name, content)
+        write_whole(self.out / f"{recipe.name}.html", render_report(version.calibration).encode())
+        write_whole(self.out / f"{recipe.name}.gsm", version.calibration.file)
+        return version
+
+    def _refuse_mistakes(self, recipe: Recipe) -> None:
+        watched, lines = self.config.models, self.config.lines
+        model_file, live_file = (folder / f"{recipe.name}.gsm" for folder in (self.out, watched))
+        if _same(self.out, watched) or _same(model_file, live_file):
+            raise UserError(
+                f"{self.out}: the service watches this for models, and a live model never changes by itself; "
+                "choose another --out, then upload the new version and promote it"
+            )
+        if _same(self.out / f"{recipe.name}-lab.csv", recipe.data.file):
+            raise UserError(f"{self.out}: the recipe's own data would be overwritten; choose another --out")
+        if self.line not in lines:
+            raise UserError(f'there is no line "{self.line}"; {suggestion(self.line, lines)}')
+        for target in recipe.targets:
+            if target not in lines[self.line].outputs:
+                raise UserError(
+                    f"{self.recipe_file}: line {self.line} has no output {target}; remove that target"
+                )
+
+    def _original_data(self, recipe: Recipe) -> Data | None:
+        try:
+            return load_data(recipe)
+        except UserError as error:
+            if self.original == "always":
+                raise
+            self.say(f"the original data cannot be read, and is left out: {error}")
+            return None
+
+    def _as_live(self, recipe: Recipe) -> tuple[Inputs, bool]:
+        """Without the original data, the model in service says what the axis and the phases are."""
+        live = gsm.load(self.config.models / f"{recipe.name}.gsm")
+        spectrum = live.inputs.spectrum if recipe.spectrum else None
+        if recipe.spectrum:
+            if not spectrum:
+                raise UserError(
+                    f"{self.recipe_file}: the live model has no spectrum; restore the original data"
+                )
+            spectrum = replace(spectrum, average=recipe.spectrum.average)
+        phases = tuple(recipe.model.phases or live.inputs.phases)
+        return Inputs(recipe.tags.tags(), spectrum, phases), live.provenance.simulated
+
+    def _lab_references(self, recipe: Recipe, inputs: Inputs) -> list[Reference]:
+        with closing(existing(self.config.store)) as database, database.reading() as connection:
+            new, left_out = lab_references(connection, self.line, recipe, inputs, self.since, self.withheld)
+        for reason, count in left_out.items():
+            self.say(f"{count} of {len(new) + left_out.total()} lab samples left out: {reason}")
+        if not new:
+            raise UserError(f"line {self.line} has no lab sample to calibrate on; enter results first")
+        return new
+
+    def _calibrate(
+        self, recipe: Recipe, inputs: Inputs, old: list[Reference], new: list[Reference], simulated: bool
+    ) -> Version:
+        self.say(f"calibrating on {len(new)} lab samples" + f" and {len(old)} original rows" * bool(old))
+        table, rows, text = Path(f"{recipe.name}-lab.csv"), [*old, *new], io.StringIO()
+        write_csv(text, table_rows(recipe, inputs, rows))
+        settings = to_toml(table_recipe(recipe, inputs, rows, table, simulated))
+        sources = {table.name: text.getvalue().encode(), f"{table.stem}.toml": settings.encode()}
+        # From the files themselves, so that `calibrate` on them gives this very model again.
+        with TemporaryDirectory() as folder:
+            for name, content in sources.items():
+                Path(folder, name).write_bytes(content)
+            try:
+                calibration = calibrate(Path(folder, f"{table.stem}.toml"), self.jobs)
+            except UserError as error:
+                cause = str(error).replace(str(Path(folder, table.stem)), table.stem)
+                raise UserError(f"no new version could be made from these samples: {cause}") from error
+        return Version(calibration, sources, latest_biases(calibration.model, inputs, new))
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
