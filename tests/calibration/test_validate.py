@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 
+from granusense.simulator.export import export_batches
 from tests.support.commands import calibrate, refusal, run, succeed, write_toml
 from tests.support.data import GRANULATION
 from tests.support.recipes import COMMERCIAL, FOUR_TAGS, ROWS, granulation, nir
@@ -45,8 +46,16 @@ def test_rows_that_cannot_be_predicted_count_as_rejected(model, tmp_path, missin
 
 
 def test_the_calibration_data_is_recognised(model, tmp_path):
-    for file in (GRANULATION, saved(ROWS.query("set != 'validation'"), tmp_path)):
-        assert "no independent validation" in run("validate", model, file).out
+    result = run("validate", model, saved(ROWS[:0:-1], tmp_path), "--json")
+    assert json.loads(result.out)["figures"]["lod"]["rows"] == 19
+    assert "29 rows are calibration rows" in result.err
+    assert "no row can be judged" in refusal("validate", model, saved(ROWS[:20], tmp_path))
+
+
+def test_a_model_that_is_mostly_silent_fails(model, tmp_path):
+    recipe = write_toml(tmp_path / "r.toml", granulation(criteria={"max_rmsep": 5}))
+    rows = COMMERCIAL.assign(product_temperature=COMMERCIAL["product_temperature"][:2])
+    assert run("validate", model, saved(rows, tmp_path), "--recipe", recipe).code == 1
 
 
 def test_a_recipe_supplies_criteria_and_its_test_rows(model, tmp_path):
@@ -56,7 +65,8 @@ def test_a_recipe_supplies_criteria_and_its_test_rows(model, tmp_path):
     assert (result.code, figures["rows"], round(figures["rmse"], 3)) == (1, 19, 0.449)
 
 
-def test_a_recipe_joins_spectra_to_lab_results(model_files, campaign, tmp_path):
+def test_a_recipe_joins_spectra_to_lab_results(model_files, tmp_path):
+    export_batches(campaign := tmp_path / "new.csv", batches=3, seed=4, interval=120)
     saved(pd.read_csv(campaign)[["time", "batch", "phase", "lod"]][::7], tmp_path)
     recipe = nir("rows.csv", criteria={"min_r2": 0.9})
     recipe["spectrum"] |= {"file": campaign, "max_age": 60}

@@ -103,3 +103,6 @@ def test_crossed_percentiles_are_not_valid(models, simulated):
 def test_only_percentiles_of_one_distribution_are_ordered():
     names = ["dv90", "dv10", "d50_dry", "d10_dry", "lod10", "lod20", "dn50"]
     assert ordered_pairs(names) == [("d10_dry", "d50_dry"), ("dv10", "dv90")]
+    assert ordered_pairs(["x1", "x2", "lod10", "lod50"]) == []
+    for pair in (("dv50um", "dv90um"), ("sizeDv10", "sizeDv50"), ("Dv0.1", "Dv0.9"), ("psd_010", "psd_050")):
+        assert ordered_pairs(pair[::-1]) == [pair]

@@ -1,5 +1,6 @@
 """The whole calibration, from recipe to model."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -76,7 +77,7 @@ def _calibrate(recipe: Recipe, data: Data) -> Calibration:
     setting = choice.setting
     rows = offered.with_tags(setting.tags)
     gating = set_gates(setting, rows, recipe.model.confidence)
-    provenance = Provenance(recipe.stored(), rows.sha256(), data.simulated)
+    provenance = Provenance(recipe.stored(), rows.sha256(), data.simulated, row_hashes=rows.row_hashes())
     targets = _with_intervals(ranges, rows, unseen, gating)
     model = Model(recipe.name, targets, rows.inputs, setting.fit(rows), gating.gates, provenance)
     file = gsm.encode(model, rows.samples[evenly(len(rows), SELF_TEST_ROWS)])
@@ -84,7 +85,10 @@ def _calibrate(recipe: Recipe, data: Data) -> Calibration:
 
     sampled = setting.affordable(len(rows))
     test = data.test.with_tags(setting.tags)
-    merged = offered.inputs.tags and offered.inputs.spectrum
+    comparison = {}
+    if offered.inputs.tags and offered.inputs.spectrum:
+        with suppress(UserError):  # one block alone may support no model, which is no fault of the merged one
+            comparison = compare_blocks(recipe, offered, unseen)
     return Calibration(
         model,
         file,
@@ -98,7 +102,7 @@ def _calibrate(recipe: Recipe, data: Data) -> Calibration:
         unseen=unseen,
         test=model.predict_rows(test.samples) if len(test) else [],
         findings=_screen(choice, rows),
-        comparison=compare_blocks(recipe, offered, unseen) if merged else {},
+        comparison=comparison,
     )
 
 

@@ -18,6 +18,9 @@ _CRITERIA = {
     "max_rejected": ("Rejected share", "rejected"),
 }
 
+# Unless the recipe allows it, a model that withholds most values fails, however good the others are.
+MOSTLY_SILENT = 0.5
+
 
 @dataclass(frozen=True)
 class Check:
@@ -30,6 +33,8 @@ class Check:
 def judge(recipe: Recipe, target: str, figures: Figures) -> list[Check]:
     """A check for each criterion that applies to the target. A figure that is not defined fails."""
     limits, checks = recipe.criteria.of(target), []
+    if limits and (figures.get("rejected") or 0) > MOSTLY_SILENT:
+        limits.setdefault("max_rejected", MOSTLY_SILENT)
     for key, (name, figure) in _CRITERIA.items():
         if key in limits:
             low, high, words = _allowed(key, limits[key])

@@ -30,6 +30,11 @@ class Dataset:
         inputs = replace(self.inputs, tags=tuple(self.inputs.tags[index] for index in kept))
         return replace(self, inputs=inputs, samples=Samples(self.samples.tags[:, kept], self.samples.spectra))
 
+    def row_hashes(self) -> Array:
+        """48 bits of each row's SHA-256, which a double holds exactly."""
+        rows = np.ascontiguousarray(np.hstack([self.samples.tags, self.samples.spectra, self.Y]))
+        return np.array([int.from_bytes(hashlib.sha256(row).digest()[:6]) for row in rows], dtype=float)
+
     def sha256(self) -> str:
         """Of the numbers, so that it does not depend on how the file was saved."""
         return hashlib.sha256(

@@ -72,3 +72,8 @@ def _by_batch(data: Dataset) -> Folds:
     if data.batches is None:
         return []
     return [np.flatnonzero(data.batches == batch) for batch in dict.fromkeys(data.batches.tolist())]
+
+
+def sampled(rows: int, most: int) -> Index:
+    """Always the same rows, but at no fixed stride, which could fall in step with the batches."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])

@@ -205,7 +205,7 @@ def _spectrum_input(spectra: list[Spectrum], section: SpectrumSection) -> Spectr
         points = points[reached] if reached.sum() >= 0.98 * len(points) else points
     inside = [(points >= low) & (points <= high) for low, high in section.range or [[0, inf]]]
     if (fewest := min(int(own.sum()) for own in inside)) < 4:
-        raise UserError(f"the spectra cover {recorded}, of which a spectrum.range keeps {fewest} points")
+        raise UserError(f"the spectra cover {recorded}; a range needs 4 points, and one has {fewest}")
     kept = np.flatnonzero(np.any(inside, axis=0))
     breaks = tuple((np.flatnonzero(np.diff(kept) > 1) + 1).tolist())
     signal = Counter(spectrum.signal for spectrum in spectra).most_common(1)[0][0]

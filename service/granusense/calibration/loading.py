@@ -47,12 +47,14 @@ class Data:
 
     def account(self) -> list[str]:
         """What became of the input, in sentences."""
-        lines = []
-        for reason, rows in self.left_out.items():
-            places = ", ".join(self.table.place(row).rpartition(" ")[2] for row in rows[:8])
-            where = f"{self.table.path.name}, line{'s' * (len(rows) > 1)} {places}{', ...' * (len(rows) > 8)}"
-            lines.append(f"{len(rows)} of {len(self.table)} rows left out: {reason} ({where})")
-        return lines + self.notes
+        return [
+            f"{len(rows)} of {len(self.table)} rows left out: {reason} ({self.where(rows)})"
+            for reason, rows in self.left_out.items()
+        ] + self.notes
+
+    def where(self, rows: list[int]) -> str:
+        places = ", ".join(self.table.place(row).rpartition(" ")[2] for row in rows[:8])
+        return f"{self.table.path.name}, line{'s' * (len(rows) > 1)} {places}{', ...' * (len(rows) > 8)}"
 
 
 def load_data(recipe: Recipe) -> Data:

@@ -8,6 +8,8 @@ from granusense.chemometrics.selection import Method
 from granusense.files.options import FileOptions, HistorianOptions, SpectraOptions, TimeColumns
 from granusense.files.settings import Name, RelativePath, RelativePaths, Section, Texts, shorthand, suggestion
 from granusense.model.inputs import MovingAverage, Runtime, Tag
+from granusense.model.sizes import ordered_pairs
+from granusense.model.units import units_conflict
 
 BATCH_END_SCHEMES = ("ma1", "ma1-add")
 Span = Annotated[list[float], Field(min_length=2, max_length=2), AfterValidator(sorted)]
@@ -226,6 +228,9 @@ class Recipe(Section):
             raise ValueError("a runtime needs the historian's batch tag; set tags.batch")
         if self.validation.scheme in ("batch", *BATCH_END_SCHEMES) and not self.data.batch:
             raise ValueError(f'scheme = "{self.validation.scheme}" needs the batch column; set data.batch')
+        for small, large in ordered_pairs(self.targets):
+            if units_conflict(self.targets[small].unit, self.targets[large].unit):
+                raise ValueError(f"targets: {small} must stay below {large}, so give them in one unit")
         if self.data.exclude and not self.data.batch:
             raise ValueError("data.exclude names batches, so it needs the batch column; set data.batch")
         for name in self.criteria.targets:

@@ -9,7 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from granusense.calibration.dataset import Dataset
-from granusense.calibration.folds import Folds, evenly, smallest_training_set, tuning_folds
+from granusense.calibration.folds import Folds, sampled, smallest_training_set, tuning_folds
 from granusense.calibration.recipe import ModelSection, Recipe
 from granusense.calibration.setting import MOST_LOCAL_QUERIES, Setting, Treatment, hold_out
 from granusense.calibration.variants import Variant, variants
@@ -84,7 +84,7 @@ def ranks_by_single_rows(recipe: Recipe, data: Dataset) -> bool:
 
 def _prepare(recipe: Recipe, data: Dataset) -> tuple[Dataset, Folds, dict[str, float]]:
     if recipe.model.method != "pls":
-        data = data[evenly(len(data), MOST_LOCAL_SEARCH_ROWS)]
+        data = data[sampled(len(data), MOST_LOCAL_SEARCH_ROWS)]
     folds, names = tuning_folds(data, recipe.validation), [tag.name for tag in data.inputs.tags]
     if ranks_by_single_rows(recipe, data):
         folds = list(np.arange(len(data))[:, None])
@@ -108,7 +108,7 @@ def _try(recipe: Recipe, variant: Variant, data: Dataset, folds: Folds, exact: b
             "under cross-validation; lower it, or leave it out"
         )
     groups = _localizations(section, "spectrum" if data.inputs.spectrum else "tags")
-    rows = evenly(len(X), len(X) if section.method == "pls" else MOST_LOCAL_QUERIES)
+    rows = sampled(len(X), len(X) if section.method == "pls" else MOST_LOCAL_QUERIES)
     held = [hold_out(X, data.Y, scaling, folds, max(possible, 1), group, rows).estimates for group in groups]
     misses = np.concatenate(held, axis=1) - data.Y[rows, None, None]
     rmse, spread = np.sqrt((misses**2).mean(axis=0)), data.Y.std(axis=0, ddof=1)
@@ -138,7 +138,9 @@ def _best_cells(grids: list[Grid]) -> dict[Treatment, tuple[Cell, ...]]:
         key=lambda entry: round(float(entry[0].error[entry[1]]), 12),
     )
     if not ranked:
-        raise UserError("after preprocessing, nothing in the inputs varies with the targets; check the data")
+        raise UserError(
+            "nothing in the inputs varies with the targets once a batch is held out; add varied batches"
+        )
     chosen = ranked[:1]
     if grids[0].misses is not None:
         best = ranked[0][0].error[ranked[0][1]]

@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from granusense.calibration.dataset import Dataset
-from granusense.calibration.folds import Folds, evenly
+from granusense.calibration.folds import Folds, sampled
 from granusense.chemometrics.arrays import Array, Index
 from granusense.chemometrics.pls import fit_pls
 from granusense.chemometrics.scaling import Scaling
@@ -16,7 +16,7 @@ from granusense.model.ensemble import Ensemble, Member, Verdicts, combine
 from granusense.model.features import Features
 from granusense.model.regression import Cell, GlobalRegression, LocalRegression, Scores, grid_of
 
-# Each held-out row of an LW-PLS model is a fit of its own, so large sets are sampled evenly.
+# Each held-out row of an LW-PLS model is a fit of its own, so large sets are sampled.
 MOST_LOCAL_QUERIES = 500
 
 
@@ -58,7 +58,7 @@ class Setting:
         return any(cell.localization for cells in self.cells.values() for cell in cells)
 
     def affordable(self, rows: int) -> Index:
-        return evenly(rows, MOST_LOCAL_QUERIES if self.is_local else rows)
+        return sampled(rows, MOST_LOCAL_QUERIES if self.is_local else rows)
 
     def fit(self, data: Dataset) -> Ensemble:
         members = []

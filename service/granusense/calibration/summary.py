@@ -3,7 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from granusense.calibration.calibrate import Calibration
+from granusense.calibration.cautions import cautions
 from granusense.calibration.figures import accuracy, performance
 from granusense.calibration.folds import scheme_for
 from granusense.calibration.search import ranks_by_single_rows
@@ -45,6 +48,7 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
             "test": len(calibration.test),
             "left_out": {why: len(lost) for why, lost in data.left_out.items()},
         },
+        "cautions": list(cautions(calibration)),
         "account": data.account(),
         "batches": None if rows.batches is None else len(set(rows.batches)),
         "outlier_batches": {
@@ -62,7 +66,9 @@ def _target(calibration: Calibration, index: int) -> dict[str, Any]:
         accuracy(estimates.values[:, index], Y[estimates.rows], lab_error)
         for estimates in (calibration.fitted, calibration.cross_validated, calibration.unseen)
     )
-    unseen["rejected"] = float(1 - calibration.gating.passed.mean())
+    held = calibration.gating.held_out
+    objections = map(calibration.model.objection, held.estimates.tolist(), held.spread.tolist())
+    unseen["rejected"] = float(np.mean(~calibration.gating.passed | [bool(o) for o in objections]))
     predictions = [outputs[target.name] for outputs in calibration.test]
     test = performance(predictions, calibration.data.test.Y[:, index], lab_error) if predictions else None
     return {

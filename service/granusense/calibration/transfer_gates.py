@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
 from granusense.calibration.intervals import COVERAGE
 from granusense.chemometrics.arrays import Array, Mask
-from granusense.chemometrics.limits import q_limit
+from granusense.chemometrics.limits import q_limit, student_width
 from granusense.errors import UserError
 from granusense.model.ensemble import Verdicts
 from granusense.model.gates import Gates, InputCheck, Target, interval_widening
@@ -64,7 +63,7 @@ def half_width(target: Target, gates: Gates, estimates: Array, errors: Array, t2
     shape = replace(target, error=1.0)
     widths = np.array([shape.half_width(estimate) for estimate in estimates.tolist()])
     relative = errors / widths / interval_widening(np.minimum(t2, gates.t2_limit), gates.rows)
-    return float(special.stdtrit(len(errors) - 1, (1 + COVERAGE) / 2) * np.sqrt(np.mean(relative**2)))
+    return student_width(relative, COVERAGE)
 
 
 def with_error(target: Target, error: float, held_out_errors: Array) -> Target:

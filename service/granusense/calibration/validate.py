@@ -16,10 +16,9 @@ from granusense.calibration.validate_rows import (
     file_options,
     rows_of_file,
     rows_of_recipe,
-    set_aside,
     stored_recipe,
 )
-from granusense.chemometrics.arrays import Array
+from granusense.chemometrics.arrays import Array, Mask
 from granusense.errors import UserError
 from granusense.files.settings import read_settings
 from granusense.model.model import Model, Outputs
@@ -31,7 +30,7 @@ class Validation:
     figures: dict[str, Figures]  # by target, as are the checks
     checks: dict[str, list[Check]]
     statuses: dict[str, int]  # how many rows had each
-    reused: list[str]  # the files that the model was built from, which flatter it
+    reused: list[str]  # the files that the model was transferred with, which flatter it
     simulated: bool
     account: list[str]
 
@@ -55,10 +54,18 @@ def validate(model: Model, paths: Sequence[Path], recipe_file: Path | None = Non
         raise UserError("give files with reference values, or a --recipe whose [data] names them")
 
     account = [line for part in parts for line in part.account()]
-    outputs = [output for part in parts for output in _predict(model, part)]
+    # The model has seen its calibration rows, so they would flatter it.
+    seen = model.provenance.row_hashes if model.provenance.row_hashes is not None else np.empty(0)
+    fresh = [part.judged & ~np.isin(part.data.row_hashes(), seen) for part in parts]
+    for part, rows in zip(parts, fresh, strict=True):
+        if count := int(part.judged.sum() - rows.sum()):
+            account.append(f"{part.table.path}: {count} rows are calibration rows, and are not judged")
+    outputs = [
+        output for part, rows in zip(parts, fresh, strict=True) for output in _predict(model, part, rows)
+    ]
     if not outputs:
-        raise UserError("\n  ".join(["no row can be judged; give rows with reference values", *account]))
-    Y = np.vstack([part.data.Y[part.judged] for part in parts])
+        raise UserError("\n  ".join(["no row can be judged; give new rows with reference values", *account]))
+    Y = np.vstack([part.data.Y[rows] for part, rows in zip(parts, fresh, strict=True)])
     figures = {}
     for name, reference in zip(model.units, Y.T, strict=True):
         lab_error = recipe.targets.get(name, stored.targets[name]).lab_error
@@ -67,7 +74,7 @@ def validate(model: Model, paths: Sequence[Path], recipe_file: Path | None = Non
         figures,
         {name: judge(recipe, name, own) for name, own in figures.items()},
         dict(Counter(str(output[model.targets[0].name].status) for output in outputs)),
-        [str(part.table.path) for part in parts if _built_the_model(part, model, stored)],
+        [str(part.table.path) for part in parts if _made_the_transfer(part, model)],
         model.provenance.simulated or any(part.simulated for part in parts),
         account,
     )
@@ -88,8 +95,8 @@ def _with_criteria(model: Model, recipes: list[Recipe]) -> Recipe:
     )
 
 
-def _predict(model: Model, part: Referenced) -> list[Outputs]:
-    rows = np.flatnonzero(part.judged).tolist()
+def _predict(model: Model, part: Referenced, judged: Mask) -> list[Outputs]:
+    rows = np.flatnonzero(judged).tolist()
     problems = {place: part.problems[row] for place, row in enumerate(rows) if row in part.problems}
     return model.predict_rows(part.data.samples[rows], problems) if rows else []
 
@@ -103,10 +110,6 @@ def _figures(predictions: list[Prediction], reference: Array, lab_error: float |
     return {**figures, "rejected": rejected, "unpredicted": len(known) - len(rows)}
 
 
-def _built_the_model(part: Referenced, model: Model, stored: Recipe) -> bool:
-    test, excluded = set_aside(part.table, stored.data)
-    calibrated = {part.data[rows].sha256() for rows in (part.complete, part.complete & ~test & ~excluded)}
+def _made_the_transfer(part: Referenced, model: Model) -> bool:
     transferred = (model.provenance.transfer or {}).get("new_sha256")
-    return model.provenance.data_sha256 in calibrated or transferred == fingerprint(
-        part.data.samples[part.usable], model.inputs
-    )
+    return transferred == fingerprint(part.data.samples[part.usable], model.inputs)

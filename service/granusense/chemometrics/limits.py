@@ -30,4 +30,10 @@ def error_quantile(errors: Array, groups: Index, coverage: float) -> float:
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     # The next sample is one more draw, so a finite set needs a slightly higher rank.
     level = min(1.0, coverage * (len(errors) + 1) / len(errors))
-    return float(np.quantile(np.abs(errors), level, weights=1 / sizes[group], method="inverted_cdf"))
+    quantile = float(np.quantile(np.abs(errors), level, weights=1 / sizes[group], method="inverted_cdf"))
+    # Too few rows have no such rank, and their largest error is too small.
+    return quantile if level < 1 else max(quantile, student_width(errors, coverage))
+
+
+def student_width(errors: Array, coverage: float) -> float:
+    return float(special.stdtrit(len(errors) - 1, (1 + coverage) / 2) * np.sqrt(np.mean(errors**2)))

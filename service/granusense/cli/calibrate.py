@@ -16,9 +16,9 @@ def calibrate(
 ) -> None:
     """Build a model and its report from a recipe."""
     figures = calibrate_into(recipe, out, jobs or -1, cluster)
-    for line in figures["account"]:
+    for line in [*figures["account"], *figures["cautions"]]:
         typer.echo(line, err=True)
-    typer.echo(json.dumps(figures, indent=2) if as_json else _summary(figures))
+    typer.echo(json.dumps(figures, indent=2) if as_json else summary_text(figures))
 
 
 def calibrate_into(recipe: Path, folder: Path, jobs: int = -1, cluster: str | None = None) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def calibrate_into(recipe: Path, folder: Path, jobs: int = -1, cluster: str | No
     return {"model": str(model), "report": str(report), **summarise(calibration)}
 
 
-def _summary(figures: dict[str, Any]) -> str:
+def summary_text(figures: dict[str, Any]) -> str:
     method = f"{figures['method']}, {figures['components']} components"
     if len(figures["averaged"]) > 1:
         method = f"the mean of {len(figures['averaged'])} settings, led by {method}"

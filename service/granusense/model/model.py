@@ -33,6 +33,7 @@ class Provenance:
     data_sha256: str
     simulated: bool = False
     transfer: dict[str, Any] | None = None  # the parent model, and the data that adapted it
+    row_hashes: Array | None = None  # of the calibration rows, so that none can pass for a validation row
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,7 @@ class Model:
             if max(checks) > 1 or q > gates.q_limit or t2 > gates.t2_limit:
                 reason = self._explain(treated[row : row + 1], checks, q)
             else:
-                reason = self._objection(estimates, spreads)
+                reason = self.objection(estimates, spreads)
             status = Status.OUT_OF_MODEL if reason else Status.VALID
             diagnostics = (t2, gates.t2_limit, q, gates.q_limit, max(checks))
             outputs = {}
@@ -127,7 +128,7 @@ class Model:
             predictions.append(outputs)
         return predictions
 
-    def _objection(self, estimates: list[float], spreads: list[float]) -> str | None:
+    def objection(self, estimates: list[float], spreads: list[float]) -> str | None:
         """What is wrong with the estimates themselves."""
         for target, estimate, spread, limit in zip(
             self.targets, estimates, spreads, self.gates.spread_limits, strict=True

@@ -5,13 +5,25 @@ from collections.abc import Iterable, Mapping
 from itertools import combinations
 
 CROSSED = "would be above"
-_PERCENTILE = re.compile(r"(.*?(?:^|[_.-])[dxg][vn]?[_.-]?)(\d{1,2})((?:[_.-].*)?)", re.IGNORECASE)
+# Such as dv10, sizeDv50, psd90, x10, d_050, Dv0.9 and dv50um; but not lod10 or x1.
+_PERCENTILE = re.compile(
+    r"(?P<before>.*?(?:dv|dn|psd|(?<![a-z])[dxg])[_.-]?)"
+    r"(?:0\.(?P<tenths>[159])|0?(?P<percent>10|16|25|50|75|84|90|95|99))(?P<after>\D.*|)",
+    re.IGNORECASE,
+)
 
 
 def ordered_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
     """Each pair of names that differ only in their percentile, the smaller first."""
-    found = [(match, name) for name in names if (match := _PERCENTILE.fullmatch(name))]
-    keyed = sorted((int(match[2]), (match[1].casefold(), match[3].casefold()), name) for match, name in found)
+    keyed = sorted(
+        (
+            int(found["percent"] or f"{found['tenths']}0"),
+            f"{found['before']} {found['after']}".casefold(),
+            name,
+        )
+        for name in names
+        if (found := _PERCENTILE.fullmatch(name))
+    )
     return [(one[2], other[2]) for one, other in combinations(keyed, 2) if one[1] == other[1]]
 
 

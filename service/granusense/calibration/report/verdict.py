@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from granusense.calibration.calibrate import Calibration
+from granusense.calibration.cautions import shared_batches
 from granusense.calibration.criteria import Check, judge
 from granusense.calibration.figures import Figures
 from granusense.calibration.recipe import Recipe
@@ -31,11 +32,13 @@ class Verdict:
     alarming: bool
     targets: dict[str, Opinion]
     unguarded: list[str]  # sensors whose missed bias can move a value out of its interval
+    on_test: bool  # the criteria are judged on the test rows, not on unseen batches
 
 
 def give_verdict(calibration: Calibration, summary: dict[str, Any]) -> Verdict:
     recipe, targets = calibration.recipe, summary["targets"]
-    opinions = {name: _opinion(recipe, name, target["sets"]) for name, target in targets.items()}
+    on_test = bool(calibration.test) and not shared_batches(calibration.data)
+    opinions = {name: _opinion(recipe, name, target["sets"], on_test) for name, target in targets.items()}
     checks = [check for opinion in opinions.values() for check in opinion.checks]
     failed = sum(not check.passed for check in checks)
     if not checks:
@@ -53,13 +56,13 @@ def give_verdict(calibration: Calibration, summary: dict[str, Any]) -> Verdict:
         for sensor, spot in calibration.blind_spots.items()
         if any(spot.errors[target.name] > target.error for target in calibration.model.targets)
     ]
-    return Verdict(headline, bool(failed or unskilled), opinions, unguarded)
+    return Verdict(headline, bool(failed or unskilled), opinions, unguarded, on_test)
 
 
-def _opinion(recipe: Recipe, name: str, sets: dict[str, Any]) -> Opinion:
+def _opinion(recipe: Recipe, name: str, sets: dict[str, Any], on_test: bool) -> Opinion:
     unseen, test = sets["unseen"], sets["test"]
     q2 = unseen["r2"] or 0.0
-    checks = judge(recipe, name, test or unseen)
+    checks = judge(recipe, name, test if on_test else unseen)
     return Opinion(checks, q2 > NO_SKILL, _meaning(q2, bool(checks)), _warnings(unseen, test))
 
 
