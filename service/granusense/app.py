@@ -15,6 +15,7 @@ from granusense.config.service import Config
 from granusense.opcua.link import Link
 from granusense.opcua.writeback import WriteBack
 from granusense.runtime.archive import Archive
+from granusense.runtime.drift import DriftWatch
 from granusense.runtime.folder.source import FolderSource
 from granusense.runtime.history import History
 from granusense.runtime.lifecycle import Lifecycle
@@ -26,6 +27,7 @@ from granusense.runtime.shelf import ModelShelf
 from granusense.runtime.trail import Trail
 from granusense.store.database import Database
 from granusense.web.health import health_routes
+from granusense.web.lab import lab_routes
 from granusense.web.lines import line_routes
 from granusense.web.models import model_routes
 from granusense.web.server import WebServer
@@ -52,6 +54,8 @@ class Service:
             config.require_approval,
         )
         self.shelf = ModelShelf(self.lifecycle, at_batch_end=config.switch_models == "batch-end")
+        self.drift = DriftWatch(self.database, config.lines, self.shelf.models)
+        metrics.registry.register(self.drift)
         self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
         self.folders = {
             name: FolderSource(line.spectrum.folder, line.spectrum, runners[name])
@@ -73,6 +77,7 @@ class Service:
             model_routes(self.shelf.models),
             version_routes(self.lifecycle),
             line_routes(runners, metrics),
+            lab_routes(runners, self.shelf.models, self.database),
             health_routes(runners, metrics, self.troubles),
         ]
         self.web = WebServer(config.http, routers, self.database, self.trail)
@@ -107,6 +112,7 @@ class Service:
             others = [group.create_task(link.run()) for link in self.links.values()]
             others += [group.create_task(folder.run()) for folder in self.folders.values()]
             others.append(group.create_task(self.shelf.watch()))
+            others.append(group.create_task(self.drift.run()))
             if self.opcua:
                 others.append(group.create_task(self.opcua.run()))
             group.create_task(self.web.serve([self.web.socket]))

@@ -61,6 +61,20 @@ class BatchRun(NamedTuple):
     start_seen: bool
 
 
+class Shadow(NamedTuple):
+    """What a version on trial would say."""
+
+    model_id: str
+    batch: str | None
+    outputs: dict[str, Prediction]
+
+    def as_json(self) -> dict[str, Any]:
+        outputs = {name: prediction.as_json() for name, prediction in self.outputs.items()}
+        for fields in outputs.values():
+            del fields["value"]  # the one field that may be acted on
+        return {"published": False, "model_id": self.model_id, "batch": self.batch, "outputs": outputs}
+
+
 @dataclass(frozen=True)
 class LineState:
     line: str
@@ -68,7 +82,9 @@ class LineState:
     phase: str | None
     outputs: dict[str, Output]
     run: BatchRun | None = field(default=None, compare=False)  # None where the batch is not known
+    shadows: dict[str, Shadow] = field(default_factory=dict, compare=False)  # by model name
 
     def as_json(self) -> dict[str, Any]:
         outputs = {name: output.as_json() for name, output in self.outputs.items()}
-        return {"line": self.line, "batch": self.batch, "phase": self.phase, "outputs": outputs}
+        state = {"line": self.line, "batch": self.batch, "phase": self.phase, "outputs": outputs}
+        return state | {"shadows": {name: shadow.as_json() for name, shadow in self.shadows.items()}}

@@ -1,6 +1,7 @@
 """One granulator: its inputs, its models and its outputs."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 
 from granusense.config.line import LineSection
@@ -8,7 +9,8 @@ from granusense.live.events import BatchRun, LineState, Output
 from granusense.live.fit import misfits, unit_misfits
 from granusense.live.intake import Intake
 from granusense.live.predictor import Predictor
-from granusense.live.snapshot import Camera, ToUTC
+from granusense.live.snapshot import Camera, ToUTC, kept_for
+from granusense.live.switches import Switches
 from granusense.model.buffer import Batch
 from granusense.model.model import Model, Outputs
 from granusense.model.prediction import Prediction, Status
@@ -21,9 +23,10 @@ _SILENT = (Status.NO_MODEL, Status.OUT_OF_PHASE)
 
 
 class Line:
-    def __init__(self, name: str, config: LineSection, to_utc: ToUTC) -> None:
+    def __init__(self, name: str, config: LineSection, to_utc: ToUTC, intake: Intake | None = None) -> None:
         self.name, self.config = name, config
-        self.intake = Intake(config)
+        self.intake = intake or Intake(config)
+        self.switches = Switches(self.intake.buffer.batches)
         self.state = self.without_data("nothing has been predicted yet")
         self.camera = Camera(self.intake.buffer, to_utc)
         self._size_pairs = ordered_pairs(config.outputs)
@@ -42,7 +45,32 @@ class Line:
     def misfits(self, model: Model, running: dict[str, Model]) -> list[str]:
         return [*misfits(model, self.config, running), *unit_misfits(model.inputs, self.intake.server_units)]
 
+    def twin(self, model: Model) -> "Line":
+        """A line that knows what this one does, shares nothing with it, and runs only `model`."""
+        outputs = {
+            target: section.model_copy(update={"models": [model.name]})
+            for target, section in self.config.outputs.items()
+            if model.name in section.models
+        }
+        config = self.config.model_copy(update={"outputs": outputs})
+        twin = Line(self.name, config, self.camera.to_utc, deepcopy(self.intake))
+        twin.install(model)
+        return twin
+
+    def keeps_inputs_of(self, model: Model) -> bool:
+        """Whether this line's snapshots would do for `model` too."""
+        running = list(self._predictors.values())  # a heavy line may be at work in its thread
+        return any(kept_for(model.inputs) <= kept_for(predictor.model.inputs) for predictor in running)
+
+    def install_after_batch(self, model: Model, batch: str | None = None) -> None:
+        running = self._predictors.get(model.name)
+        if self.config.batch and running and running.model.id != model.id:
+            self.switches.add(model, batch)
+        else:
+            self.install(model)
+
     def install(self, model: Model) -> None:
+        self.switches.cancel(model.name)
         old = self._outgoing.pop(model.name, None) or self._predictors.get(model.name)
         self._predictors[model.name] = new = Predictor(model, self.intake, self.camera)
         if old and (new.window > old.window or new.spectra > old.spectra):
@@ -51,12 +79,16 @@ class Line:
             self.intake.axis.expect(model.inputs.spectrum.recorded)
 
     def withdraw(self, name: str, reason: str) -> None:
+        self.switches.cancel(name)
         self._predictors.pop(name, None)
         self._outgoing.pop(name, None)
         self._refusals[name] = reason
 
     def advance(self, now: float, period_over: bool) -> Iterator[LineState]:
         """Each new state: one for every waiting spectrum, and none if nothing changed."""
+        for model in self.switches.take_due():
+            self.install(model)
+            self._outgoing.pop(model.name, None)  # it must not speak in the next batch
         while True:
             state = self._evaluate(now, period_over)
             if state != self.state or bool(state.run) != bool(self.state.run):

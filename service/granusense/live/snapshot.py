@@ -43,6 +43,12 @@ def stored_name(tag: Tag) -> str:
     return f"@runtime({tag.unit})" if tag.derived else tag.name
 
 
+def kept_for(inputs: Inputs) -> set[str | int]:
+    """What a snapshot holds only if a model asks for it: derived tags, and a mean of so many spectra."""
+    derived: set[str | int] = {stored_name(tag) for tag in inputs.tags if tag.derived}
+    return derived | {inputs.spectrum.average} if inputs.spectrum else derived
+
+
 def recompute(model: Model, snapshots: Sequence[Snapshot]) -> list[Outputs]:
     results = model.predict_rows(
         *stack(model.inputs, [snapshot.sample(model.inputs) for snapshot in snapshots])

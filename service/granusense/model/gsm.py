@@ -72,7 +72,7 @@ def decode(data: bytes) -> Model:
         passed = answers.size and np.allclose(answers, contents.expected, rtol=0, atol=_SELF_TEST_TOLERANCE)
     except UserError:
         raise
-    except (ValueError, LookupError, TypeError, RecursionError, MemoryError, zipfile.BadZipFile) as error:
+    except Exception as error:  # zipfile and numpy have many ways to fail on a malformed file
         detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise UserError(f"the contents are not a model ({detail}); calibrate it again") from error
     if not passed:

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from granusense.config.line import LineSection
@@ -13,6 +14,7 @@ from granusense.live.snapshot import Snapshot
 from granusense.model.model import Model
 from granusense.runtime import clock
 from granusense.runtime.metrics import Metrics
+from granusense.runtime.shadow import ShadowRunner
 
 # Ages are checked at least this often, however long the line's period.
 LONGEST_SLEEP = 0.25
@@ -33,15 +35,27 @@ class LineRunner:
         self._listeners: list[Listener] = []
         self._inbox: deque[Callable[[], None]] = deque()
         self._wake = asyncio.Event()
+        self._shadows: dict[str, ShadowRunner] = {}
+        self._shadow_news = False  # that listeners have not had yet
 
     def deliver(self, event: Event) -> None:
-        self._enqueue(partial(self.line.intake.take, event))
+        self._enqueue(partial(self._take, event))
 
     def resume(self, run: BatchRun) -> None:
         self._enqueue(partial(self.line.intake.buffer.resume_batch, run.id, clock.to_steady(run.start)))
 
     def install(self, model: Model) -> None:
         self._enqueue(partial(self.line.install, model))
+
+    def install_after_batch(self, model: Model, batch: str | None = None) -> None:
+        self._enqueue(partial(self.line.install_after_batch, model, batch))
+
+    def start_shadow(self, model: Model) -> None:
+        self._enqueue(partial(self._start_shadow, model))
+
+    def end_shadow(self, name: str, model_id: str | None = None) -> None:
+        """With a `model_id`, only if it is that version."""
+        self._enqueue(partial(self._end_shadow, name, model_id))
 
     def withdraw(self, name: str, reason: str) -> None:
         self._enqueue(partial(self.line.withdraw, name, reason))
@@ -71,28 +85,64 @@ class LineRunner:
                 await self._wake.wait()
                 timer.cancel()
         finally:
+            self._shadows.clear()
             self._publish(self.line.without_data("the service has stopped"))
 
     def _enqueue(self, change: Callable[[], None]) -> None:
         self._inbox.append(change)
         self._wake.set()
 
+    def _take(self, event: Event) -> None:
+        self.line.intake.take(event)
+        for shadow in self._shadows.values():
+            shadow.deliver(event)
+
+    def _start_shadow(self, model: Model) -> None:
+        self._shadows[model.name] = ShadowRunner(model, self.line, self._hear_shadow)
+        self._show_shadows()
+
+    def _end_shadow(self, name: str, model_id: str | None) -> None:
+        if name in self._shadows and model_id in (None, self._shadows[name].model.id):
+            del self._shadows[name]
+            self._show_shadows()
+
+    def _hear_shadow(self, shadow: ShadowRunner, snapshots: list[Snapshot]) -> None:
+        if self._shadows.get(shadow.model.name) is shadow:
+            self._show_shadows()
+            if snapshots and not self.line.keeps_inputs_of(shadow.model):
+                self._keep(snapshots)
+
+    def _show_shadows(self) -> None:
+        """Listeners get it with the next state, so that a shadow adds nothing to their work."""
+        shadows = {name: shadow.state for name, shadow in self._shadows.items()}
+        if shadows != self.state.shadows:
+            self.state, self._shadow_news = replace(self.state, shadows=shadows), True
+
+    def _keep(self, snapshots: list[Snapshot]) -> None:
+        for snapshot in snapshots:
+            for keep in self.on_snapshot:
+                keep(snapshot)
+
     async def _advance(self, now: float, period_over: bool) -> None:
         work = self.line.advance(now, period_over)
         states = await asyncio.to_thread(list, work) if self.line.heavy else list(work)
         if states:
             self._metrics.step_seconds.labels(self.name).observe(clock.now() - now)
-        for snapshot in self.line.camera.develop():
-            for keep in self.on_snapshot:
-                keep(snapshot)
+        self._keep(self.line.camera.develop())
         for state in states:
             self._publish(state)
         if period_over:
+            if self._shadow_news:
+                self._publish(self.state)
             for callback in self.on_period:
                 callback()
+        for shadow in list(self._shadows.values()):
+            shadow.advance(now, period_over)
 
     def _publish(self, state: LineState) -> None:
-        previous, self.state = self.state, state
+        if self._shadows:
+            state = replace(state, shadows=self.state.shadows)
+        previous, self.state, self._shadow_news = self.state, state, False
         for name, output in state.outputs.items():
             if output.prediction != previous.outputs[name].prediction:
                 self._metrics.predictions.labels(self.name, name, output.prediction.status).inc()

@@ -62,6 +62,14 @@ class Spool:
         """For rare events, such as a batch's start or a model's load. These are never turned away."""
         self.add(_run_each, work, 0)
 
+    def ticket(self) -> int:
+        """Stands for everything that has been added so far."""
+        with self._lock:
+            return self._written + len(self._records)
+
+    def has_passed(self, ticket: int) -> bool:
+        return self._written >= ticket
+
     def start(self) -> None:
         self._thread.start()
 

@@ -1,11 +1,14 @@
 """Model versions: their files, and the audited steps of their lives."""
 
-from sqlalchemy import Connection, select
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
 
 from granusense.errors import UserError
 from granusense.model import gsm
 from granusense.store import audit
 from granusense.store.ledger import Action, Ledger, Step
+from granusense.store.schema.history import batches
 from granusense.store.schema.versions import model_files, model_steps
 
 
@@ -19,9 +22,14 @@ def read_ledger(connection: Connection, name: str) -> Ledger:
     return Ledger(Step(*row)._replace(action=Action(row.action)) for row in rows)
 
 
-def read_ledgers(connection: Connection) -> dict[str, Ledger]:
-    names = connection.scalars(select(model_steps.c.name).distinct()).all()
-    return {name: read_ledger(connection, name) for name in sorted(names)}
+def names(connection: Connection) -> list[str]:
+    return sorted(connection.scalars(select(model_steps.c.name).distinct()))
+
+
+def open_batch(connection: Connection, line: str) -> Row[Any] | None:
+    query = select(batches).where(batches.c.line == line).order_by(batches.c.id.desc()).limit(1)
+    latest = connection.execute(query).first()
+    return latest if latest and latest.end is None else None
 
 
 def submitters(connection: Connection, model_id: str) -> set[str]:

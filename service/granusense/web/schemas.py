@@ -1,7 +1,7 @@
 """The shapes of requests and, for the OpenAPI page, of answers."""
 
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -46,12 +46,11 @@ class PredictBody(Section):
     phase: str | None = Field(None, max_length=200, description="If given, the model must cover it.")
 
 
-class PredictionAnswer(BaseModel):
+class EstimateAnswer(BaseModel):
     time: datetime | None = Field(description="When the inputs were measured.")
     status: Status
     reason: str | None
     unit: str | None
-    value: float | None = Field(description="Null unless the status is valid.")
     estimate: float | None = Field(description="The model's number, for diagnosis only.")
     lower: float | None
     upper: float | None
@@ -64,6 +63,10 @@ class PredictionAnswer(BaseModel):
     model_id: str | None
 
 
+class PredictionAnswer(EstimateAnswer):
+    value: float | None = Field(description="Null unless the status is valid.")
+
+
 class PredictAnswer(BaseModel):
     outputs: dict[str, PredictionAnswer]
 
@@ -73,8 +76,16 @@ class OutputAnswer(PredictionAnswer):
     skipped: dict[str, str] = Field(description="Why other models were passed over.")
 
 
+class ShadowAnswer(BaseModel):
+    published: Literal[False]
+    model_id: str
+    batch: str | None
+    outputs: dict[str, EstimateAnswer]
+
+
 class LineAnswer(BaseModel):
     line: str
     batch: str | None
     phase: str | None
     outputs: dict[str, OutputAnswer]
+    shadows: dict[str, ShadowAnswer] = Field(description="Versions on trial, by name. Never act on them.")

@@ -1,0 +1,93 @@
+"""The models folder, in which `<name>.gsm` is the live version of the model `<name>`."""
+
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from granusense.errors import UserError
+from granusense.model import gsm
+from granusense.model.model import Model
+
+Stamp = tuple[int, int, int, int]
+
+
+class Version(NamedTuple):
+    model: Model  # it goes by the name that it was given here, whatever it was calibrated as
+    content: bytes
+
+    @classmethod
+    async def decode(cls, name: str, content: bytes) -> "Version":
+        return cls(replace(await asyncio.to_thread(gsm.decode, content), name=name), content)
+
+
+class ReadOnlyError(UserError):
+    pass
+
+
+class ModelFolder:
+    def __init__(self, path: Path) -> None:
+        if not path.is_dir():
+            raise UserError(f"{path}: the models folder does not exist; create it, or correct `models`")
+        self.path = path
+
+    def scan(self) -> dict[str, Stamp]:
+        files = {}
+        for path in self.path.iterdir():
+            if path.suffix == ".gsm" and not path.name.startswith("."):
+                try:
+                    stat = path.stat()
+                    files[path.stem] = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+                except FileNotFoundError:
+                    continue
+                except OSError:  # loading it will say what is wrong
+                    files[path.stem] = (0, 0, 0, 0)
+        return files
+
+    async def read(self, name: str) -> Version:
+        model, content = await asyncio.to_thread(gsm.read, self._file(name))
+        return Version(replace(model, name=name), content)
+
+    async def put(self, name: str, content: bytes | None) -> bytes | None:
+        """Replaces the file, or removes it, and returns what it held."""
+        try:
+            return await asyncio.to_thread(_exchange, self._file(name), content)
+        except OSError as error:
+            raise ReadOnlyError(
+                f"{name}.gsm cannot be written, as the models folder is read-only or full ({error.strerror});"
+                " the folder must hold the live version, so make it writable for the service"
+            ) from error
+
+    def _file(self, name: str) -> Path:
+        return self.path / f"{name}.gsm"
+
+
+def _exchange(file: Path, content: bytes | None) -> bytes | None:
+    """Atomic, and synced: a power cut must not bring back a version that was rolled back."""
+    before = file.read_bytes() if file.is_file() else None
+    if content is None:
+        file.unlink(missing_ok=True)
+        return before
+    partial = file.with_name(f".{file.name}.part")
+    stream = partial.open("wb")
+    try:
+        with stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+    _sync(file.parent)
+    return before
+
+
+def _sync(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some shares cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

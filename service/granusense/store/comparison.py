@@ -1,0 +1,136 @@
+"""Two versions of a model on the same stored inputs."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from granusense.chemometrics.arrays import Array
+from granusense.errors import UserError
+from granusense.live.snapshot import Snapshot, recompute, stored_name
+from granusense.model.inputs import Inputs
+from granusense.model.model import Model, Outputs
+from granusense.store.lab import LabResult, current_results
+from granusense.store.moments import snapshot_at
+from granusense.store.schema.history import batches, snapshots
+from granusense.store.snapshots import read_snapshots
+
+DEFAULT_BATCHES = 5
+MOST_BATCHES = 50
+MOST_MOMENTS = 2000
+MOST_LAB_RESULTS = 200
+WITHOUT_BATCHES = 24 * 3600  # how far back a line is read that has none
+
+Pair = tuple[Model, Model]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    batches: list[str]
+    stored: int  # moments, before thinning
+    moments: list[Snapshot]
+    lab: dict[str, list[tuple[LabResult, Snapshot, Snapshot]]]  # by output, with each version's inputs
+
+
+def gather(connection: Connection, line: str, outputs: list[str], pair: Pair, names: list[str]) -> Evidence:
+    names = _known(connection, line, names) if names else _latest(connection, line)
+    since = 0 if names else time.time() - WITHOUT_BATCHES
+    row = snapshots.c
+    wanted = [row.line == line, row.batch.in_(names) if names else row.time >= since]
+    wanted += [condition for model in pair for condition in _serves(model.inputs)]
+    stored = connection.scalar(select(func.count()).where(*wanted)) or 0
+    numbered = select(row.key, func.row_number().over(order_by=row.time).label("n")).where(*wanted).subquery()
+    thinned = select(numbered.c.key).where((numbered.c.n - 1) % max(ceil(stored / MOST_MOMENTS), 1) == 0)
+    moments = list(read_snapshots(connection, row.key.in_(thinned), newest=MOST_MOMENTS))
+    lab: dict[str, list[tuple[LabResult, Snapshot, Snapshot]]] = {output: [] for output in outputs}
+    for output in outputs:
+        results = current_results(connection, line, output)
+        results = [r for r in results if r.drawn >= since and (not names or r.batch in names)]
+        for result in results[-MOST_LAB_RESULTS:]:
+            a, b = (snapshot_at(connection, line, result.drawn, m.inputs, result.max_age) for m in pair)
+            if a and b:
+                lab[output].append((result, a, b))
+    return Evidence(names, stored, moments, lab)
+
+
+def compare(pair: Pair, evidence: Evidence) -> dict[str, Any]:
+    """Differences and errors count only where both are valid, so that neither gains by staying silent."""
+    results = [_predict(model, evidence.moments) for model in pair]
+    outputs = {}
+    for output, paired in evidence.lab.items():
+        if pair[0].units[output] != pair[1].units[output]:
+            raise UserError(f"the two versions give {output} in different units")
+        a, b = (_values(rows, output) for rows in results)
+        truth = np.array([result.value for result, _, _ in paired])
+        at_a = _values(_predict(pair[0], [inputs for _, inputs, _ in paired]), output)
+        at_b = _values(_predict(pair[1], [inputs for _, _, inputs in paired]), output)
+        both = np.isfinite(at_a + at_b)
+        outputs[output] = {
+            "unit": pair[0].units[output],
+            "share_valid": {"a": _share_valid(a), "b": _share_valid(b)},
+            "b_minus_a": _summary(b - a),
+            "lab": {
+                "results": len(paired),
+                "a": _summary((at_a - truth)[both]),
+                "b": _summary((at_b - truth)[both]),
+            },
+        }
+    return {
+        "a": pair[0].id,
+        "b": pair[1].id,
+        "batches": evidence.batches,
+        "moments_stored": evidence.stored,
+        "moments": len(evidence.moments),
+        "outputs": outputs,
+    }
+
+
+def _serves(inputs: Inputs) -> list[ColumnElement[bool]]:
+    """Inputs that were not kept must not count against a version."""
+    row = snapshots.c
+    kept = [row.tags.contains(stored_name(tag), autoescape=True) for tag in inputs.tags if tag.derived]
+    if inputs.spectrum:
+        average = inputs.spectrum.average
+        kept.append(row.averaged == average if average > 1 else row.spectrum.is_not(None))
+    return kept
+
+
+def _latest(connection: Connection, line: str) -> list[str]:
+    query = select(batches.c.name).where(batches.c.line == line).order_by(batches.c.id.desc())
+    return list(dict.fromkeys(reversed(connection.scalars(query.limit(DEFAULT_BATCHES)).all())))
+
+
+def _known(connection: Connection, line: str, names: list[str]) -> list[str]:
+    query = select(batches.c.name).where(batches.c.line == line, batches.c.name.in_(names))
+    if missing := set(names).difference(connection.scalars(query)):
+        raise UserError(f'line {line} has no stored batch "{min(missing)}"')
+    return list(dict.fromkeys(names))
+
+
+def _predict(model: Model, moments: Sequence[Snapshot]) -> list[Outputs]:
+    return recompute(model, moments) if moments else []
+
+
+def _values(rows: list[Outputs], output: str) -> Array:
+    """NaN where not valid."""
+    return np.array([row[output].value for row in rows], dtype=float)
+
+
+def _share_valid(values: Array) -> float | None:
+    return float(np.isfinite(values).mean()) if len(values) else None
+
+
+def _summary(differences: Array) -> dict[str, float | None]:
+    known = differences[np.isfinite(differences)]
+    if not len(known):
+        return {"count": 0, "mean": None, "rms": None, "largest": None}
+    return {
+        "count": len(known),
+        "mean": float(known.mean()),
+        "rms": float(np.sqrt(np.mean(known**2))),
+        "largest": float(np.abs(known).max()),
+    }

@@ -1,0 +1,165 @@
+"""Routes for the versions of a model."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from pydantic import Field, StringConstraints
+
+from granusense.config.service import When
+from granusense.files.settings import Name, Section
+from granusense.model.prediction import format_time
+from granusense.runtime.lifecycle import Lifecycle, OwnWorkError, UnknownVersionError, WrongStateError
+from granusense.runtime.model_folder import ReadOnlyError
+from granusense.store import comparison
+from granusense.store.ledger import Ledger, Step
+from granusense.web.access import Engineer, confirm_password
+from granusense.web.problems import find, json_response
+
+_NO_NUL = r"^[^\x00]*$"
+_ID = r"^[0-9a-f]{12}$"
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+ModelName = Annotated[str, Path(max_length=255, pattern=_NO_NUL)]
+VersionId = Annotated[str, Path(pattern=_ID)]
+Compared = Annotated[str, Query(pattern=_ID)]
+Text = Annotated[str, StringConstraints(max_length=1000, pattern=_NO_NUL)]
+Reason = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000, pattern=_NO_NUL)
+]
+
+
+class ReasonBody(Section):
+    reason: Reason
+
+
+class SwitchBody(ReasonBody):
+    when: When = Field("now", description="With batch-end, each line first finishes its running batch.")
+
+
+class SignatureBody(Section):
+    password: str = Field(max_length=1000)
+    meaning: Literal["approved"] = "approved"
+
+
+def version_routes(lifecycle: Lifecycle) -> APIRouter:
+    router = APIRouter(prefix="/api/v1/models/{name}", tags=["versions"], dependencies=[Depends(_refusals)])
+    archive, lineup = lifecycle.archive, lifecycle.lineup
+    comparing = asyncio.Lock()  # one at a time leaves the lines their processor
+
+    async def answer(name: str, model_id: str, status: int = 200) -> Response:
+        return json_response(_describe(await archive.ledger(name), model_id), status)
+
+    @router.get("/versions")
+    async def every_version(name: ModelName) -> Response:
+        """Newest first."""
+        ledger = await archive.ledger(name)
+        if not ledger.steps and not lineup.users(name):
+            raise HTTPException(404, f'there is no model "{name}"')
+        return json_response(
+            {
+                "live": ledger.live,
+                "shadow": ledger.shadow,
+                "previous": ledger.previous,
+                "waiting": lineup.waiting(name),
+                "require_approval": lifecycle.require_approval,
+                "versions": [_describe(ledger, model_id) for model_id in reversed(ledger.versions)],
+            }
+        )
+
+    @router.post("/versions", status_code=201, openapi_extra={"requestBody": {"content": _FILE}})
+    async def upload(
+        name: Name, request: Request, caller: Engineer, reason: Reason | None = None
+    ) -> Response:
+        """The body is a model file. It goes to shadow, in place of any version that is there."""
+        return await answer(
+            name, await lifecycle.submit(name, await request.body(), caller.name, reason), 201
+        )
+
+    @router.get("/versions/{model_id}/file", response_class=Response, responses={200: {"content": _FILE}})
+    async def download(name: ModelName, model_id: VersionId) -> Response:
+        await lifecycle.ledger_with(name, model_id)
+        headers = {"content-disposition": f'attachment; filename="{model_id}.gsm"'}
+        content = (await archive.fetch(name, model_id)).content
+        return Response(content, headers=headers, media_type="application/octet-stream")
+
+    @router.post("/versions/{model_id}/discard")
+    async def discard(name: ModelName, model_id: VersionId, body: ReasonBody, caller: Engineer) -> Response:
+        await lifecycle.discard(name, model_id, caller.name, body.reason)
+        return await answer(name, model_id)
+
+    @router.post("/versions/{model_id}/sign")
+    async def sign(
+        name: ModelName, model_id: VersionId, body: SignatureBody, request: Request, caller: Engineer
+    ) -> Response:
+        """Approves the version, so that it may be promoted. Not for a token, nor for whoever submitted it."""
+        await confirm_password(request, caller, body.password)
+        await lifecycle.sign(name, model_id, caller.name, body.meaning)
+        return await answer(name, model_id)
+
+    @router.post("/versions/{model_id}/promote")
+    async def promote(name: ModelName, model_id: VersionId, body: SwitchBody, caller: Engineer) -> Response:
+        await lifecycle.promote(name, model_id, caller.name, body.reason, body.when == "batch-end")
+        return await answer(name, model_id)
+
+    @router.post("/rollback")
+    async def roll_back(name: ModelName, body: SwitchBody, caller: Engineer) -> Response:
+        """Goes back to the version that was live before this one."""
+        model_id = await lifecycle.roll_back(name, caller.name, body.reason, body.when == "batch-end")
+        return await answer(name, model_id)
+
+    @router.get("/compare")
+    async def compare(
+        name: ModelName,
+        a: Compared,
+        b: Compared,
+        batch: Annotated[list[Text], Query(default_factory=list, max_length=comparison.MOST_BATCHES)],
+        line: Text | None = None,
+    ) -> Response:
+        """Two versions on the same stored batches: by default the latest, of the first line that uses it."""
+        await lifecycle.ledger_with(name, a, b)
+        users = {runner.name: runner.config for runner in lineup.users(name)}
+        if not users:
+            raise HTTPException(409, f'no line uses the model "{name}", so it has no stored batches')
+        line = next(iter(users)) if line is None else line
+        sections = find("line with this model", line, users).outputs
+        async with comparing:
+            pair = (await archive.fetch(name, a)).model, (await archive.fetch(name, b)).model
+            shared = pair[0].units.keys() & pair[1].units.keys()
+            outputs = [o for o, section in sections.items() if name in section.models and o in shared]
+            evidence = await archive.database.read(comparison.gather, line, outputs, pair, batch)
+            figures = await asyncio.to_thread(comparison.compare, pair, evidence)
+        return json_response({"line": line} | figures)
+
+    return router
+
+
+async def _refusals() -> AsyncIterator[None]:
+    try:
+        yield
+    except UnknownVersionError as error:
+        raise HTTPException(404, str(error)) from error
+    except OwnWorkError as error:
+        raise HTTPException(403, str(error)) from error
+    except (WrongStateError, ReadOnlyError) as error:
+        raise HTTPException(409, str(error)) from error
+
+
+def _describe(ledger: Ledger, model_id: str) -> dict[str, Any]:
+    steps = ledger.steps_of(model_id)
+    return {
+        "id": model_id,
+        "state": ledger.state(model_id),
+        **_by(steps[0]),
+        "signatures": [_by(step) | {"meaning": step.reason} for step in ledger.signatures(model_id)],
+        "steps": [
+            _by(step) | {"action": step.action, "reason": step.reason, "at_batch_end": step.at_batch_end}
+            for step in steps
+        ],
+    }
+
+
+def _by(step: Step) -> dict[str, Any]:
+    return {"who": step.who, "time": format_time(datetime.fromtimestamp(step.time, UTC))}
