@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -89,7 +88,7 @@ def _differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
 
 def _plain(value: object) -> str:
     """Paths are made absolute, so that a start from another folder is not a change."""
-    return os.path.abspath(value) if isinstance(value, Path) else str(value)
+    return str(value.resolve() if isinstance(value, Path) else value)
 
 
 def _without_secrets(config: Config) -> dict[str, Any]:

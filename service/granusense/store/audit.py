@@ -70,7 +70,7 @@ def append(
     connection.execute(audit.insert(), entry._replace(hash=entry.seal(previous))._asdict())
 
 
-def page(connection: Connection, after: int, limit: int, **equal: str | None) -> list[Entry]:
+def page(connection: Connection, /, after: int, limit: int, **equal: str | None) -> list[Entry]:
     """Oldest first. Each keyword that is not None must equal the column of its name."""
     wanted = (audit.c[column] == _storable(text) for column, text in equal.items() if text is not None)
     query = select(audit).where(audit.c.id > after, *wanted).order_by(audit.c.id).limit(limit)

@@ -33,7 +33,8 @@ def session_routes(http: HttpSection, database: Database, callers: Callers, logi
     async def login(request: Request, body: LoginBody) -> Response:
         """Sets the session cookie."""
         user = await logins.check(request, body.name.lower(), body.password)
-        secret = user and await database.write(credentials.open_session, user, seconds, address_of(request))
+        address = address_of(request)
+        secret = await database.write(credentials.open_session, user, seconds, address) if user else None
         if not user or not secret:
             raise login_needed("the name or the password is wrong")
         response = json_response(Caller(user.name, Role(user.role), is_token=False))
