@@ -78,7 +78,7 @@ def table_recipe(
 ) -> dict[str, Any]:
     """The same method and criteria, without what described the original files."""
     given = recipe.stored()
-    content = {
+    content: dict[str, Any] = {
         key: given[key] for key in ("name", "targets", "model", "validation", "criteria") if key in given
     }
     if recipe.validation.scheme in BATCH_END_SCHEMES:  # lab samples do not trace a batch to its end

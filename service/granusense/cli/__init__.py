@@ -4,13 +4,14 @@ import sys
 
 import typer
 
-from granusense.cli import audit, simulate, token, user
+from granusense.cli import audit, lab, simulate, token, user
 from granusense.cli.browse import browse
 from granusense.cli.calibrate import calibrate
 from granusense.cli.check import check
 from granusense.cli.demo import demo
 from granusense.cli.join import join
 from granusense.cli.predict import predict
+from granusense.cli.recalibrate import recalibrate
 from granusense.cli.replay import replay
 from granusense.cli.serve import serve
 from granusense.cli.spectra import spectra
@@ -28,6 +29,7 @@ app = typer.Typer(
 for command in (
     demo,
     calibrate,
+    recalibrate,
     validate,
     transfer,
     join,
@@ -41,6 +43,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
+app.add_typer(lab.app, name="lab")
 app.add_typer(user.app, name="user")
 app.add_typer(token.app, name="token")
 app.add_typer(audit.app, name="audit")

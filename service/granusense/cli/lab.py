@@ -78,7 +78,8 @@ def import_results(
     with closing(existing(settings.store)) as database, database.writing() as connection:
         counts = import_rows(connection, desks, rows)
     typer.echo(
-        f"results: {counts['entered']} entered, {counts['unchanged']} unchanged; new samples: {counts['samples']}"
+        f"results: {counts['entered']} entered, {counts['unchanged']} unchanged; "
+        f"new samples: {counts['samples']}"
     )
     if counts["unpaired"]:
         typer.echo(f"results without a valid prediction at their draw time: {counts['unpaired']}", err=True)

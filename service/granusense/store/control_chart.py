@@ -25,7 +25,8 @@ class Point:
     @classmethod
     def of(cls, result: LabResult) -> "Point":
         shown = result.prediction
-        assert shown and shown.value is not None and shown.lower is not None and shown.upper is not None
+        if shown is None or shown.value is None or shown.lower is None or shown.upper is None:
+            raise ValueError("only a valid prediction can be charted")
         # One side may have been cut at what is physically possible.
         half_width = max(shown.upper - shown.value, shown.value - shown.lower, 1e-12)
         covered = shown.lower <= result.value <= shown.upper

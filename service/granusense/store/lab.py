@@ -77,7 +77,8 @@ def results_where(
 
 def last_change(connection: Connection) -> int | None:
     """Differs whenever a result was entered, corrected or voided."""
-    return connection.scalar(select(func.max(lab_results.c.id)))
+    newest: int | None = connection.scalar(select(func.max(lab_results.c.id)))
+    return newest
 
 
 def _paired() -> Select[Any]:

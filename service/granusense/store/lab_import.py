@@ -22,8 +22,10 @@ def import_rows(
     for row in rows:
         try:
             for output, value, _ in row.results:
-                if values.setdefault((row.line, row.label, output), value) != value and not row.reason:
+                key = (row.line, row.label, output)
+                if key in values and values[key] != value:
                     raise UserError(f'an earlier row has another {output} for sample "{row.label}"; keep one')
+                values[key] = value
             if row.line not in desks:
                 raise UserError(f'there is no line "{row.line}"; {suggestion(row.line, desks)}')
             counts.update(_enter(connection, desks[row.line], row))

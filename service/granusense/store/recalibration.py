@@ -147,7 +147,7 @@ class Recalibration:
             except UserError as error:
                 cause = str(error).replace(str(Path(folder, table.stem)), table.stem)
                 raise UserError(f"no new version could be made from these samples: {cause}") from error
-        return Version(calibration, sources, latest_biases(calibration.model, inputs, new))
+        return Version(calibration, sources, latest_biases(calibration, new))
 
 
 def _same(one: Path, other: Path) -> bool:
