@@ -22,11 +22,13 @@ from granusense.runtime.lifecycle import Lifecycle
 from granusense.runtime.lineup import Lineup
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.model_folder import ModelFolder
+from granusense.runtime.retention import keep_purging
 from granusense.runtime.runner import LineRunner
 from granusense.runtime.shelf import ModelShelf
 from granusense.runtime.trail import Trail
 from granusense.store.database import Database
 from granusense.web.health import health_routes
+from granusense.web.history import history_routes
 from granusense.web.lab import lab_routes
 from granusense.web.lines import line_routes
 from granusense.web.models import model_routes
@@ -53,6 +55,7 @@ class Service:
             Archive(self.database, self.history.spool),
             config.require_approval,
         )
+        self.keep_days = config.history.keep_days
         self.shelf = ModelShelf(self.lifecycle, at_batch_end=config.switch_models == "batch-end")
         self.drift = DriftWatch(self.database, config.lines, self.shelf.models)
         metrics.registry.register(self.drift)
@@ -78,6 +81,7 @@ class Service:
             version_routes(self.lifecycle),
             line_routes(runners, metrics),
             lab_routes(runners, self.shelf.models, self.database),
+            history_routes(self.database, config.lines),
             health_routes(runners, metrics, self.troubles),
         ]
         self.web = WebServer(config.http, routers, self.database, self.trail)
@@ -113,6 +117,8 @@ class Service:
             others += [group.create_task(folder.run()) for folder in self.folders.values()]
             others.append(group.create_task(self.shelf.watch()))
             others.append(group.create_task(self.drift.run()))
+            if self.keep_days:
+                others.append(group.create_task(keep_purging(self.database, self.keep_days)))
             if self.opcua:
                 others.append(group.create_task(self.opcua.run()))
             group.create_task(self.web.serve([self.web.socket]))

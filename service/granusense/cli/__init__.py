@@ -5,10 +5,12 @@ import sys
 import typer
 
 from granusense.cli import audit, lab, simulate, token, user
+from granusense.cli.backup import backup, restore
 from granusense.cli.browse import browse
 from granusense.cli.calibrate import calibrate
 from granusense.cli.check import check
 from granusense.cli.demo import demo
+from granusense.cli.export import export
 from granusense.cli.join import join
 from granusense.cli.predict import predict
 from granusense.cli.recalibrate import recalibrate
@@ -39,6 +41,9 @@ for command in (
     check,
     serve,
     trust,
+    export,
+    backup,
+    restore,
     replay,
 ):
     app.command()(command)

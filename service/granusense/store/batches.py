@@ -1,0 +1,60 @@
+"""The batches of a line, and their phases. A name may come again; each time it ran is a run."""
+
+from itertools import pairwise
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select, tuple_
+
+from granusense.store.pages import Place, as_time
+from granusense.store.schema.history import batches, phases
+
+
+def batch_page(
+    connection: Connection, line: str, before: Place | None, limit: int
+) -> tuple[list[dict[str, Any]], Place | None]:
+    """Newest first, and the place to go on from if more follow."""
+    query = select(batches).where(batches.c.line == line)
+    if before:
+        query = query.where(tuple_(batches.c.start, batches.c.id) < before)
+    query = query.order_by(batches.c.start.desc(), batches.c.id.desc()).limit(limit + 1)
+    runs = connection.execute(query).all()
+    reached = Place(runs[limit - 1].start, runs[limit - 1].id) if len(runs) > limit else None
+    return [run_as_json(run) for run in runs[:limit]], reached
+
+
+def runs_named(connection: Connection, line: str, name: str) -> dict[int, Row[Any]]:
+    query = select(batches).where(batches.c.line == line, batches.c.name == name)
+    return {run.id: run for run in connection.execute(query)}
+
+
+def run_as_json(run: Row[Any]) -> dict[str, Any]:
+    return {
+        "batch": run.name,
+        "run": run.id,
+        "start": as_time(run.start),
+        "start_seen": run.start_seen,
+        "end": None if run.end is None else as_time(run.end),
+    }
+
+
+def phase_start(connection: Connection, line: str, moment: float) -> float:
+    """When the phase in force at `moment` began; `moment` itself if there was none."""
+    query = select(func.max(phases.c.start)).where(phases.c.line == line, phases.c.start <= moment)
+    return connection.scalar(query) or moment
+
+
+def phases_of(connection: Connection, run: Row[Any]) -> list[dict[str, Any]]:
+    since = phase_start(connection, run.line, run.start)
+    query = select(phases).where(phases.c.line == run.line, phases.c.start >= since)
+    if run.end is not None:
+        query = query.where(phases.c.start < run.end)
+    changes: list[tuple[str | None, Any]] = []
+    for row in connection.execute(query.order_by(phases.c.start, phases.c.id)):
+        phase = row.phase if row.batch == run.name else None
+        if not changes or phase != changes[-1][0]:  # a restart notes the same phase again
+            changes.append((phase, max(row.start, run.start)))
+    return [
+        {"phase": phase, "start": as_time(start), "end": None if end is None else as_time(end)}
+        for (phase, start), (_, end) in pairwise([*changes, (None, run.end)])
+        if phase
+    ]

@@ -1,0 +1,60 @@
+"""One run of a batch, as MES wants it."""
+
+from bisect import bisect
+from collections import Counter
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from granusense.store.batches import phases_of, run_as_json, runs_named
+from granusense.store.lab import batch_results
+from granusense.store.pages import Selection, as_item, as_time, stored_outputs
+from granusense.store.schema.history import predictions
+from granusense.store.validity import Span, span_query, valid_predictions
+
+
+def batch_summary(connection: Connection, run: Row[Any], span: Span) -> dict[str, Any]:
+    outputs = [
+        name
+        for name in stored_outputs(connection, Selection(run.line, run.name))
+        if connection.execute(span_query(span, name).where(predictions.c.batch == run.name).limit(1)).first()
+    ]
+    return {
+        "line": run.line,
+        **run_as_json(run),
+        "seconds": span.end - span.start,
+        "longest_silence": span.silence,
+        "phases": phases_of(connection, run),
+        "outputs": {name: _output_summary(connection, span, name) for name in outputs},
+        "lab": _lab_results(connection, run),
+    }
+
+
+def _lab_results(connection: Connection, run: Row[Any]) -> list[dict[str, Any]]:
+    """Where the name came more than once, a sample is of the run that had last begun at its draw."""
+    runs = sorted(runs_named(connection, run.line, run.name).values(), key=lambda one: one.start)
+    later_starts = [as_time(one.start) for one in runs[1:]]
+    results = batch_results(connection, run.line, run.name)
+    return [result for result in results if runs[bisect(later_starts, result["drawn"])].id == run.id]
+
+
+def _output_summary(connection: Connection, span: Span, output: str) -> dict[str, Any]:
+    last, seconds = None, 0.0
+    models: Counter[tuple[str, str]] = Counter()
+    for held in valid_predictions(connection, span, output):
+        last, seconds = held.row, seconds + held.seconds
+        models[last.model, last.model_id] += 1
+    return {
+        "last_valid": _last_valid(connection, last.id, span) if last else None,
+        "valid_seconds": seconds,
+        "valid_share": min(1.0, seconds / (span.end - span.start)) if seconds else 0.0,
+        "models": [
+            {"model": name, "model_id": model_id, "valid_predictions": count}
+            for (name, model_id), count in models.items()
+        ],
+    }
+
+
+def _last_valid(connection: Connection, row_id: int, span: Span) -> dict[str, Any]:
+    row = connection.execute(select(predictions).where(predictions.c.id == row_id)).one()
+    return as_item(row) | {"seconds_before_end": span.end - row.time}

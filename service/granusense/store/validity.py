@@ -1,0 +1,74 @@
+"""When an output was valid. A killed service leaves no note, so silence must never pass for validity."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from sqlalchemy import Connection, Row, Select, select
+
+from granusense.config.line import LineSection
+from granusense.model.prediction import Status
+from granusense.store.schema.history import predictions
+
+# Seconds by which a prediction may be late.
+LATENESS = 2.0
+# For a line that has left the configuration, and whose pace is no longer known.
+UNKNOWN_SILENCE = 30.0
+
+_COLUMNS = ("at", "time", "batch", "status", "id", "value", "lower", "upper", "unit", "model", "model_id")
+
+
+def longest_silence(line: LineSection | None) -> float:
+    """The most seconds that a running line lets pass after a valid prediction without another record."""
+    if line is None:
+        return UNKNOWN_SILENCE
+    return line.period + (line.spectrum.max_age if line.spectrum else 0) + LATENESS
+
+
+@dataclass(frozen=True)
+class Span:
+    line: str
+    start: float
+    end: float
+    silence: float
+    batch: str | None = None
+
+    @classmethod
+    def of_run(cls, run: Row[Any], now: float, silence: float) -> Self:
+        return cls(
+            run.line, run.start, max(run.start, now if run.end is None else run.end), silence, run.name
+        )
+
+
+class Held(NamedTuple):
+    """A valid prediction."""
+
+    row: Row[Any]
+    seconds: float  # for which it is known to have stood
+    continued: bool  # the next valid one followed without a break
+
+
+def span_query(span: Span, output: str) -> Select[Any]:
+    # Records of no batch are read too: they tell of a stop or a restart.
+    return (
+        select(*(predictions.c[name] for name in _COLUMNS))
+        .where(predictions.c.line == span.line, predictions.c.output == output)
+        .where(predictions.c.at.between(span.start, span.end))
+        .order_by(predictions.c.at, predictions.c.id)
+    )
+
+
+def valid_predictions(connection: Connection, span: Span, output: str) -> Iterator[Held]:
+    held, since = None, span.start
+    with connection.execute(span_query(span, output).execution_options(yield_per=2000)) as rows:
+        for row in rows:
+            at, measured, batch, status = row[:4]
+            inside = measured >= span.start and (batch == span.batch if span.batch else at < span.end)
+            valid = inside and status == Status.VALID
+            if held:
+                # A service that has just started knows no batch, which gives away even a quick restart.
+                watched = at - since <= span.silence and (valid or batch is not None)
+                yield Held(held, at - since if watched else 0, watched and valid)
+            held, since = row if valid else None, at
+    if held:
+        yield Held(held, span.end - since if span.end - since <= span.silence else 0, False)
