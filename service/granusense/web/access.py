@@ -21,6 +21,11 @@ def login_needed(
     return HTTPException(401, detail, {"www-authenticate": "Bearer"})
 
 
+def store_down() -> HTTPException:
+    """The store's own error says where it is, which is not for strangers."""
+    return HTTPException(503, "logins cannot be checked while the store is down")
+
+
 @dataclass(frozen=True)
 class Needs:
     role: Role

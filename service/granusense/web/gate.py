@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from granusense.config.http import HttpSection
 from granusense.store.database import StoreUnavailableError
 from granusense.store.users import Role
-from granusense.web.access import Caller, login_needed
+from granusense.web.access import Caller, login_needed, store_down
 from granusense.web.callers import RECHECK_SECONDS, Callers
 from granusense.web.problems import problem
 
@@ -64,8 +64,8 @@ class Gate:
             return None
         try:
             caller = await (self._callers.reader(connection) if reads else self._callers.of(connection))
-        except StoreUnavailableError:  # its message says where the store is, and this may be a stranger
-            raise HTTPException(503, "logins cannot be checked while the store is down") from None
+        except StoreUnavailableError:
+            raise store_down() from None
         if caller is None:
             raise login_needed()
         connection.state.caller = caller

@@ -6,9 +6,9 @@ from pydantic import BaseModel, Field
 from granusense.config.http import HttpSection
 from granusense.files.settings import Section
 from granusense.store import credentials, passwords
-from granusense.store.database import Database
+from granusense.store.database import Database, StoreUnavailableError
 from granusense.store.users import Role
-from granusense.web.access import Caller, Viewer, login_needed
+from granusense.web.access import Caller, Viewer, login_needed, store_down
 from granusense.web.callers import Callers, cookie_name, credential_of
 from granusense.web.logins import Logins, address_of
 from granusense.web.problems import json_response
@@ -32,9 +32,12 @@ def session_routes(http: HttpSection, database: Database, callers: Callers, logi
     @router.post("/login", response_model=CallerAnswer)
     async def login(request: Request, body: LoginBody) -> Response:
         """Sets the session cookie."""
-        user = await logins.check(request, body.name.lower(), body.password)
         address = address_of(request)
-        secret = await database.write(credentials.open_session, user, seconds, address) if user else None
+        try:
+            user = await logins.check(request, body.name.lower(), body.password)
+            secret = await database.write(credentials.open_session, user, seconds, address) if user else None
+        except StoreUnavailableError:
+            raise store_down() from None
         if not user or not secret:
             raise login_needed("the name or the password is wrong")
         response = json_response(Caller(user.name, Role(user.role), is_token=False))
