@@ -27,5 +27,5 @@ def batches_until_signal(random, shared, bias):
 def test_mean_batches_until_a_signal(shared, bias, least, most):
     random = np.random.default_rng(0)
     mean = np.mean([batches_until_signal(random, shared, bias) for _ in range(RUNS)])
-    print(f"shared {shared}, bias {bias}: {mean:.1f} batches")
+    print(f"shared {shared}, bias {bias}: {mean:.1f} batches")  # noqa: T201
     assert least < mean < most

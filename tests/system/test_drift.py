@@ -57,12 +57,11 @@ async def test_a_slow_drift_is_signalled_and_cured(model_files, models, tmp_path
         while not chart["drift"]:
             assert faults.film < THICKEST_FILM
             _, chart = await run_batch(old)
-        print(f"signalled at a film of {faults.film} points")
         await until(lambda: signal_is(1))
         faults.age(86_400)
         since, _ = await run_batch(old)
         for _ in range(5):
-            _, drifted = await run_batch(old)
+            await run_batch(old)
 
         options = ("--line", "fbg1", "--since", since, "--out", tmp_path / "new", "--jobs", 1)
         recipe, file = model_files / "lod-nir.toml", tmp_path / "new" / "lod-nir.gsm"
@@ -77,12 +76,6 @@ async def test_a_slow_drift_is_signalled_and_cured(model_files, models, tmp_path
         for _ in range(6):
             _, chart = await run_batch(new)
             assert not chart["drift"]
-        print(
-            [p["difference"] for p in drifted["points"][-20:]],
-            chart | {"points": 0},
-            old.targets,
-            new.targets,
-        )
         assert (chart["model_id"], await signal_is(0)) == (new.id, True)
         assert chart["results"] >= 20
         assert abs(chart["bias"]) < 0.3

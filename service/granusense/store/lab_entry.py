@@ -57,6 +57,7 @@ class LabDesk:
         _check_text("a batch", batch, LONGEST_LABEL)
         if {"", ".", "..", "results"} & set(label.split("/")):  # it could not be told apart in an address
             raise UserError('a label, or a part of it between slashes, cannot be empty, dots or "results"')
+        batch = batch if self.config.batch else None  # without a batch tag, no prediction would match it
         _take_turn(connection)
         if known := _sample(connection, self.line, label):
             if not isinstance(drawn, Now) and abs(drawn - known.drawn) > 0.002:

@@ -38,7 +38,8 @@ def _enter(connection: Connection, desk: LabDesk, row: SheetRow) -> Iterable[str
     if row.drawn is not None and desk.take_sample(connection, row.label, row.drawn, row.batch):
         yield "samples"
     sample = existing_sample(connection, desk.line, row.label)
-    check_batch(row.batch, sample.batch, sample.drawn)
+    if desk.config.batch:
+        check_batch(row.batch, sample.batch, sample.drawn)
     for output, value, unit in row.results:
         if output not in desk.config.outputs:
             raise UserError(f"line {desk.line} has no output {output}; empty that cell")
