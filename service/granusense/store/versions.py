@@ -13,7 +13,9 @@ from granusense.store.schema.versions import model_files, model_steps
 
 
 def model_file(connection: Connection, model_id: str) -> bytes | None:
-    return connection.scalar(select(model_files.c.content).where(model_files.c.id == model_id))
+    query = select(model_files.c.content).where(model_files.c.id == model_id)
+    content: bytes | None = connection.scalar(query)
+    return content
 
 
 def read_ledger(connection: Connection, name: str) -> Ledger:
