@@ -24,7 +24,7 @@ def example():
 
 
 def from_table(example, file):
-    spectrum = {key: example["spectrum"][key] for key in ("unit", "preprocess", "scale")}
+    spectrum = {key: example["spectrum"].get(key) for key in ("unit", "preprocess", "scale", "range")}
     data = {"file": file, "batch": "batch", "phase": "phase"}
     return example | {
         "name": "table",
@@ -52,7 +52,9 @@ def test_the_example_gives_the_model_of_its_clean_table(plant, example):
     assert "its batch was not running at its draw time (lab.xlsx, line" in "\n".join(from_files["account"])
 
 
-def test_the_exported_table_calibrates_alike(plant, example):
+@pytest.mark.parametrize("ranges", [None, [[1350, 1550], [1850, 2050]]])
+def test_the_exported_table_calibrates_alike(plant, example, ranges):
+    example["spectrum"] |= {"range": ranges, "preprocess": ["first-derivative"]}
     joined(plant, example)[0].to_csv(plant / "joined.csv", index=False)
     assert (
         calibrate(plant, from_table(example, "joined.csv"))["targets"] == calibrate(plant, example)["targets"]

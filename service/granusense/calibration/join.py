@@ -207,6 +207,8 @@ def _spectrum_input(spectra: list[Spectrum], section: SpectrumSection) -> Spectr
     if (fewest := min(int(own.sum()) for own in inside)) < 4:
         raise UserError(f"the spectra cover {recorded}; a range needs 4 points, and one has {fewest}")
     kept = np.flatnonzero(np.any(inside, axis=0))
-    breaks = tuple((np.flatnonzero(np.diff(kept) > 1) + 1).tolist())
+    # By the ranges, not by missing points: a table may hold only the points that are kept.
+    neighbours = np.any([own[kept[:-1]] & own[kept[1:]] for own in inside], axis=0)
+    breaks = tuple((np.flatnonzero(~neighbours) + 1).tolist())
     signal = Counter(spectrum.signal for spectrum in spectra).most_common(1)[0][0]
     return SpectrumInput(recorded, Axis(points[kept], section.unit), section.average, signal, breaks)
