@@ -21,8 +21,9 @@ def back_up(source: Database, path: Path) -> dict[str, int]:
     """Returns the rows of each table. The file gets its name only once it has been read back whole."""
     try:
         # A log left over from another database would be played into the copy.
-        for taken in filter(os.path.lexists, (path, f"{path}-wal")):
-            raise UserError(f"{taken}: already exists, and a backup never overwrites; choose another name")
+        for name in (str(path), f"{path}-wal"):
+            if os.path.lexists(name):
+                raise UserError(f"{name}: already exists, and a backup never overwrites; choose another name")
         with tempfile.TemporaryDirectory(prefix=".backup-", dir=path.parent) as folder:
             partial = Path(folder, "copy.db")
             partial.touch(0o600)

@@ -10,8 +10,8 @@ from granusense.config.line import LineSection
 from granusense.model.prediction import Status
 from granusense.store.schema.history import predictions
 
-# Seconds by which a prediction may be late.
-LATENESS = 2.0
+# Seconds by which a prediction may be late before its source counts as lost.
+LATENESS = 3.0
 # For a line that has left the configuration, and whose pace is no longer known.
 UNKNOWN_SILENCE = 30.0
 
@@ -62,9 +62,9 @@ def valid_predictions(connection: Connection, span: Span, output: str) -> Iterat
     held, since = None, span.start
     with connection.execute(span_query(span, output).execution_options(yield_per=2000)) as rows:
         for row in rows:
-            at, measured, batch, status = row[:4]
-            inside = measured >= span.start and (batch == span.batch if span.batch else at < span.end)
-            valid = inside and status == Status.VALID
+            at, batch = row.at, row.batch
+            inside = row.time >= span.start and (batch == span.batch if span.batch else at < span.end)
+            valid = inside and row.status == Status.VALID
             if held:
                 # A service that has just started knows no batch, which gives away even a quick restart.
                 watched = at - since <= span.silence and (valid or batch is not None)
