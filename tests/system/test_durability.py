@@ -105,12 +105,13 @@ async def test_a_restart_mid_batch_resumes_its_runtime(database, store_url, camp
             await running(api)
         async with serving(tmp_path, content) as api:
             await running(api)
-        await plc.set({"Batch": "B-2"})
+        await plc.set({"Batch": "B-2"}, stopped := plc.now())
         async with serving(tmp_path, content) as api:
             await api.shows(reason="runtime is not known: the start of batch B-2 was not seen")
     with database.reading() as store:
         (last,) = read_snapshots(store, snapshots.c.batch == "B-1", newest=1)
         runs = store.execute(select(batches).order_by(batches.c.id)).all()
+    assert runs[0].end <= stopped.timestamp()
     assert last.tags["@runtime(s)"] == pytest.approx((last.time - started).total_seconds(), abs=0.2)
     assert [(run.name, run.start_seen, run.end is None) for run in runs] == [
         ("B-1", True, False),

@@ -29,7 +29,11 @@ def write_csv(stream: TextIO, rows: Iterable[Sequence[object]]) -> None:
 
 def _inert(cell: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if not isinstance(cell, str) or not cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
+    if not isinstance(cell, str):
+        return cell
+    # The writer quotes a line feed but not a lone carriage return, which would start a new row.
+    cell = cell.replace("\r\n", "\n").replace("\r", "\n")
+    if not cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\n")):
         return cell
     try:
         float(cell)

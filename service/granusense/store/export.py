@@ -47,18 +47,13 @@ def _record(row: Row[Any]) -> dict[str, Any]:
     return as_item(row) | {"line": row.line, "output": row.output, "skipped": row.skipped}
 
 
-def _quotable(cell: object) -> object:
-    """A lone carriage return would go unquoted, and what follows it could start a row as a formula."""
-    return cell.replace("\r", "\n") if isinstance(cell, str) else cell
-
-
 class _Csv:
     def begin(self) -> bytes:
         return f"{','.join(COLUMNS)}\n".encode()
 
     def encode(self, rows: Sequence[Row[Any]]) -> bytes:
         text = io.StringIO()
-        write_csv(text, ([_quotable(record[name]) for name in COLUMNS] for record in map(_record, rows)))
+        write_csv(text, ([record[name] for name in COLUMNS] for record in map(_record, rows)))
         return text.getvalue().encode()
 
     def finish(self) -> bytes:

@@ -28,16 +28,20 @@ class Recorder:
         self._previous, self._spool, self._line = initial, spool, initial.line
         self._at = dict.fromkeys(initial.outputs, -inf)
         self._batch: str | None = None
+        self._last_seen = -inf  # when the line last knew its batch
 
     def resume(self, connection: Connection) -> BatchRun | None:
         """Carries on from what is stored. Returns the batch that was running, if its start is known."""
         for name in self._at:
             self._at[name] = _last_at(connection, self._line, name)
         running = _running(connection, self._line)
+        if running:
+            mine = (predictions.c.line == self._line) & (predictions.c.batch == running.name)
+            self._last_seen = connection.scalar(select(func.max(predictions.c.at)).where(mine)) or -inf
         if (
             running
             and running.start_seen
-            and time.time() - max(running.start, *self._at.values()) < LONGEST_RESUME
+            and time.time() - max(running.start, self._last_seen) < LONGEST_RESUME
         ):
             return BatchRun(running.name, datetime.fromtimestamp(running.start, UTC), start_seen=True)
         return None
@@ -52,7 +56,9 @@ class Recorder:
         if state.run and state.run.id != self._batch:  # while the batch tag is unreadable, the batch goes on
             self._batch = state.run.id
             start = state.run.start.timestamp() if state.run.start_seen else now
-            self._spool.later(partial(_begin, self._line, state.run, start, max(self._at.values())))
+            self._spool.later(partial(_begin, self._line, state.run, start, self._last_seen))
+        if state.run:
+            self._last_seen = now
         if (state.batch, state.phase) != (previous.batch, previous.phase):
             row = {"line": self._line, "batch": state.batch, "phase": state.phase, "start": now}
             self._spool.add(_insert_phases, row, PREDICTION_BYTES)

@@ -1,1 +1,1 @@
-"""Steps from one version of the tables to the next."""
+"""Alembic migrations. One that has been released never changes; each file is named for its revision."""
