@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Any
 
 import structlog
+from fastapi import APIRouter
 from threadpoolctl import threadpool_limits
 
 from granusense.config.line import FOLDER
@@ -27,11 +28,13 @@ from granusense.runtime.runner import LineRunner
 from granusense.runtime.shelf import ModelShelf
 from granusense.runtime.trail import Trail
 from granusense.store.database import Database
+from granusense.web.detail import detail_routes
 from granusense.web.health import health_routes
 from granusense.web.history import history_routes
 from granusense.web.lab import lab_routes
 from granusense.web.lines import line_routes
 from granusense.web.models import model_routes
+from granusense.web.reports import report_routes
 from granusense.web.server import WebServer
 from granusense.web.versions import version_routes
 
@@ -41,7 +44,7 @@ LAST_WRITE_TIMEOUT = 2.0
 
 
 class Service:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, demo_routes: APIRouter | None = None) -> None:
         self.metrics = metrics = Metrics()
         self.runners = runners = {
             name: LineRunner(name, line, metrics) for name, line in config.lines.items()
@@ -80,10 +83,14 @@ class Service:
             model_routes(self.shelf.models),
             version_routes(self.lifecycle),
             line_routes(runners, metrics),
+            detail_routes(runners, self.shelf.models, demo=demo_routes is not None),
+            report_routes(self.shelf.models, config.models),
             lab_routes(runners, self.shelf.models, self.database),
             history_routes(self.database, config.lines),
             health_routes(runners, metrics, self.troubles),
         ]
+        if demo_routes:
+            routers.append(demo_routes)
         self.web = WebServer(config.http, routers, self.database, self.trail)
 
     def troubles(self) -> list[str]:

@@ -30,6 +30,7 @@ from granusense.chemometrics.outliers import BatchFinding, batch_distances, scre
 from granusense.errors import UserError
 from granusense.files.settings import read_settings
 from granusense.model import gsm
+from granusense.model.envelope import Envelope
 from granusense.model.gates import Target, interval_widening
 from granusense.model.model import Model, Outputs, Provenance
 
@@ -80,6 +81,7 @@ def _calibrate(recipe: Recipe, data: Data) -> Calibration:
     provenance = Provenance(recipe.stored(), rows.sha256(), data.simulated, row_hashes=rows.row_hashes())
     targets = _with_intervals(ranges, rows, unseen, gating)
     model = Model(recipe.name, targets, rows.inputs, setting.fit(rows), gating.gates, provenance)
+    model = replace(model, envelope=Envelope.around(rows.samples.spectra))
     file = gsm.encode(model, rows.samples[evenly(len(rows), SELF_TEST_ROWS)])
     model = gsm.decode(file)  # every figure comes from what was really stored
 

@@ -9,7 +9,9 @@ from rich.live import Live
 
 from granusense.app import Service
 from granusense.config.service import Config
+from granusense.demo.faults import fault_routes
 from granusense.demo.screen import table
+from granusense.demo.store import USER, next_batch_number, renew_login
 from granusense.demo.workspace import write_config
 from granusense.files.settings import read_settings
 from granusense.runtime.runner import LineRunner
@@ -20,8 +22,13 @@ async def run_demo(folder: Path, port: int, speed: float, stop: asyncio.Event) -
     with socket.create_server(("127.0.0.1", 0)) as probe:
         plant_port = probe.getsockname()[1]
     async with PlantServer(plant_port, speed=speed) as plant:
-        service = Service(read_settings(write_config(folder, plant.url, port, SCAN_SECONDS / speed), Config))
+        config = read_settings(write_config(folder, plant.url, port, SCAN_SECONDS / speed), Config)
+        service = Service(config, fault_routes(plant.faults))
+        password = await service.database.write(renew_login)
+        plant.charge(await service.database.read(next_batch_number, "fbg1"))
         Console(stderr=True, markup=False, soft_wrap=True).print(
+            f"Operator screen  {service.web.url}/\n"
+            f"Login            {USER}, password {password} (for this run only)\n"
             f"Simulated plant  {plant.url} ({speed:g} times real time)\n"
             f"Latest values    {service.web.url}/api/v1/lines/fbg1/latest\n"
             f"API              {service.web.url}/docs\n"

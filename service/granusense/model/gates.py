@@ -69,6 +69,9 @@ class Gates:
     rows: int  # in the calibration
     spread_limits: tuple[float, ...]  # by target, on the disagreement among averaged settings
 
+    def stop(self, t2: float, q: float, checks: list[float]) -> bool:
+        return max(checks) > 1 or q > self.q_limit or t2 > self.t2_limit
+
 
 def interval_widening(t2: Array, rows: int) -> Array:
     """√(1 + leverage): errors grow with the distance from the model's centre."""

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from granusense.chemometrics.arrays import Array
-from granusense.model.ensemble import Ensemble
-from granusense.model.explain import worst_input
+from granusense.model.ensemble import Ensemble, Verdicts
+from granusense.model.envelope import Envelope
+from granusense.model.explain import FAR, MISFIT, UNLIKE, Blame
 from granusense.model.gates import Gates, Target, interval_widening
 from granusense.model.inputs import Inputs, Samples
 from granusense.model.prediction import Prediction, Problem, Status, bad_input
@@ -46,10 +47,16 @@ class Model:
     provenance: Provenance = field(repr=False)
     id: str = ""  # the start of its file's checksum
     transfer: Transfer | None = field(default=None, repr=False)
+    envelope: Envelope | None = field(default=None, repr=False)
 
     @property
     def heavy(self) -> bool:
         return self.ensemble.work > HEAVY
+
+    @property
+    def calibrated_inputs(self) -> Inputs:
+        """As they were before any transfer to another instrument."""
+        return self.transfer.original if self.transfer else self.inputs
 
     @property
     def units(self) -> dict[str, str]:
@@ -98,8 +105,8 @@ class Model:
 
     @np.errstate(all="ignore")  # whatever is not finite is refused below
     def _predict(self, samples: Samples, time: datetime | None) -> list[Outputs]:
-        gates, ensemble, transfer = self.gates, self.ensemble, self.transfer
-        treated, verdicts = transfer.score(ensemble, samples) if transfer else ensemble.score(samples)
+        gates = self.gates
+        treated, verdicts = self._score(samples)
         rows = zip(
             *(values.tolist() for values in verdicts),
             interval_widening(verdicts.t2, gates.rows).tolist(),
@@ -112,8 +119,8 @@ class Model:
             if not isfinite(sum(estimates) + t2 + q + sum(checks)):
                 predictions.append(self.withhold(bad_input("the inputs give no finite result"), time))
                 continue
-            if max(checks) > 1 or q > gates.q_limit or t2 > gates.t2_limit:
-                reason = self._explain(treated[row : row + 1], checks, q)
+            if gates.stop(t2, q, checks):
+                reason = self._blame(treated[row : row + 1], checks, q).reason()
             else:
                 reason = self.objection(estimates, spreads)
             status = Status.OUT_OF_MODEL if reason else Status.VALID
@@ -144,23 +151,28 @@ class Model:
     def _size_pairs(self) -> list[tuple[str, str]]:
         return ordered_pairs(self.units)
 
-    def _explain(self, treated: Samples, checks: list[float], q: float) -> str:
+    @np.errstate(all="ignore")
+    def blame(self, sample: Samples) -> Blame | None:
+        """Which inputs of one row close a gate, if T², Q or an input check stops it."""
+        if self.inputs.problems(sample):
+            return None
+        treated, verdicts = self._score(sample)
+        checks = [float(check.share_of_limit(treated)[0]) for check in self.gates.checks]
+        t2, q = float(verdicts.t2[0]), float(verdicts.q[0])
+        return self._blame(treated, checks, q) if self.gates.stop(t2, q, checks) else None
+
+    def _score(self, samples: Samples) -> tuple[Samples, Verdicts]:
+        return self.transfer.score(self.ensemble, samples) if self.transfer else self.ensemble.score(samples)
+
+    def _blame(self, treated: Samples, checks: list[float], q: float) -> Blame:
         """The input checks speak first: they point at a failed sensor more surely than Q or T²."""
-        tags, nothing = treated.tags[0], np.empty(0)
-        inputs = self.transfer.original if self.transfer else self.inputs
+        inputs, tags, nothing = self.calibrated_inputs, treated.tags[0], np.empty(0)
         if max(checks) > 1:
             check = self.gates.checks[checks.index(max(checks))]
             if check.block == "spectra":
-                subject = worst_input(inputs, tags, nothing, check.pca.blame(treated.spectra[0]), None)
-                return f"{subject} is unlike the calibration spectra"
-            subject = worst_input(inputs, tags, check.pca.blame(tags), nothing, None)
-            return f"{subject} {_MISFIT if len(tags) > 1 else _FAR}"
+                return Blame(inputs, tags, nothing, check.pca.blame(treated.spectra[0]), None, UNLIKE)
+            return Blame(inputs, tags, check.pca.blame(tags), nothing, None, MISFIT if len(tags) > 1 else FAR)
         lead = self.ensemble.lead
         t2_parts, q_parts = lead.regression.contributions(lead.features.columns(treated)[0])
-        parts: Array = q_parts if q > self.gates.q_limit else t2_parts
-        subject = worst_input(inputs, tags, parts[: len(tags)], parts[len(tags) :], lead.features.points)
-        return f"{subject} {_MISFIT if parts is q_parts else _FAR}"
-
-
-_MISFIT = "does not fit the other inputs"
-_FAR = "is far from the calibration data"
+        parts, verdict = (q_parts, MISFIT) if q > self.gates.q_limit else (t2_parts, FAR)
+        return Blame(inputs, tags, parts[: len(tags)], parts[len(tags) :], lead.features.points, verdict)

@@ -22,8 +22,12 @@ class Plant:
         self._seconds += seconds
         self.faults.age(seconds)
         if self._seconds >= self._batch.duration:
-            self._batch = Batch(self._seed, self._batch.number + 1, self._batch.conditions.scale)
-            self._seconds = -IDLE_SECONDS
+            self.charge(self._batch.number + 1)
+
+    def charge(self, number: int) -> None:
+        """Stand idle before the batch with this number."""
+        self._batch = Batch(self._seed, number, self._batch.conditions.scale)
+        self._seconds = -IDLE_SECONDS
 
     @property
     def phase(self) -> Phase:

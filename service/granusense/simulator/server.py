@@ -50,6 +50,7 @@ class PlantServer:
         self._connection_limit = self._server.iserver.max_connections
         self.url = f"opc.tcp://{HOST}:{port}"
         self.faults = self._plant.faults
+        self.charge = self._plant.charge
 
     @property
     def truth(self) -> dict[str, float]:

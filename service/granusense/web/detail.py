@@ -1,0 +1,56 @@
+"""The route to what the operator's screen shows beside a line's values."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from granusense.config.line import LineSection
+from granusense.live.advice import advice
+from granusense.live.detail import LatestSnapshots, contributions, spectrum_over_envelope
+from granusense.live.events import LineState
+from granusense.live.snapshot import Snapshot
+from granusense.model.model import Model
+from granusense.runtime import clock
+from granusense.runtime.runner import LineRunner
+from granusense.web.problems import find, json_response
+
+
+def detail_routes(runners: Mapping[str, LineRunner], models: Mapping[str, Model], demo: bool) -> APIRouter:
+    router = APIRouter(prefix="/api/v1/lines/{line}", tags=["lines"])
+    latest = {name: LatestSnapshots() for name in runners}
+    for name, runner in runners.items():
+        runner.on_snapshot.append(latest[name].keep)
+
+    @router.get("/detail")
+    async def detail(line: str) -> Response:
+        """Limits, advice, the inputs behind a closed gate, and the spectrum over the calibration's."""
+        runner = find("line", line, runners)
+        names = (name for output in runner.config.outputs.values() for name in output.models)
+        used = {name: models[name] for name in names if name in models}
+        # None of these changes afterwards, so a thread may read them while the line goes on.
+        work = partial(_describe, runner.config, runner.state, used, latest[line].newest_first())
+        heavy = any(model.heavy for model in used.values())
+        return json_response({"demo": demo} | (await asyncio.to_thread(work) if heavy else work()))
+
+    return router
+
+
+def _describe(
+    config: LineSection, state: LineState, models: dict[str, Model], snapshots: Sequence[Snapshot]
+) -> dict[str, Any]:
+    outputs = {
+        name: {"limits": {}, "end_point": None}
+        | config.outputs[name].model_dump(mode="json", include={"limits", "end_point"})
+        | {"advice": advice(output), "contributions": contributions(output, models, snapshots)}
+        for name, output in state.outputs.items()
+    }
+    spectral = next((model for model in models.values() if model.inputs.spectrum), None)
+    spectrum = None
+    if spectral and config.spectrum:
+        now = clock.to_utc(clock.now())
+        spectrum = spectrum_over_envelope(spectral, snapshots, now, config.spectrum.max_age)
+    simulated = any(model.provenance.simulated for model in models.values())
+    return {"simulated": simulated, "outputs": outputs, "spectrum": spectrum}
