@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
 
@@ -22,8 +24,10 @@ class _Observed(Collector):
 
 class Metrics:
     def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
+        self._gauge("build_info", "The running release.", "version").labels(version("granusense")).set(1)
         self.predictions = self._counter("predictions", "Predictions published.", "line", "output", "status")
         self.step_seconds = Histogram(
             "granusense_prediction_duration_seconds",

@@ -1,13 +1,12 @@
 """Routes for orchestrators and Prometheus."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from granusense.runtime.metrics import Metrics
+from granusense.runtime.output_metrics import OutputMetrics
 from granusense.runtime.runner import LineRunner
 from granusense.web.gate import may_read
 from granusense.web.problems import json_response, problem
@@ -17,7 +16,7 @@ def health_routes(
     runners: Mapping[str, LineRunner], metrics: Metrics, troubles: Callable[[], list[str]]
 ) -> APIRouter:
     router = APIRouter(tags=["health"])
-    metrics.registry.register(_Outputs(runners))
+    metrics.registry.register(OutputMetrics(runners))
 
     @router.get("/healthz")
     async def alive() -> Response:
@@ -36,38 +35,3 @@ def health_routes(
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router
-
-
-class _Outputs(Collector):
-    """Read at each scrape, so a value that is not valid has no series rather than an old one."""
-
-    def __init__(self, runners: Mapping[str, LineRunner]) -> None:
-        self._runners = runners
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        meanings = {
-            "value": "The published value; absent unless valid.",
-            "status": "The status code; 1 is valid.",
-            "fallback": "1 while a model other than the first gives the value.",
-            "t2_ratio": "T² as a share of its limit.",
-            "q_ratio": "Q as a share of its limit.",
-            "input_check_ratio": "The worst input check as a share of its limit.",
-        }
-        families = {
-            name: GaugeMetricFamily(f"granusense_output_{name}", meaning, labels=["line", "output"])
-            for name, meaning in meanings.items()
-        }
-        for line, runner in self._runners.items():
-            for name, output in runner.state.outputs.items():
-                p = output.prediction
-                ratios = (_share(p.t2, p.t2_limit), _share(p.q, p.q_limit), p.input_check)
-                for family, number in zip(
-                    families.values(), (p.value, p.status.code, output.fallback, *ratios), strict=True
-                ):
-                    if number is not None:
-                        family.add_metric([line, name], number)
-        yield from families.values()
-
-
-def _share(statistic: float | None, limit: float | None) -> float | None:
-    return statistic / limit if statistic is not None and limit else None

@@ -18,6 +18,7 @@ from granusense.store.database import Database
 from granusense.web.audit import audit_routes
 from granusense.web.callers import Callers
 from granusense.web.connections import limited_to
+from granusense.web.docs import docs_routes
 from granusense.web.gate import Gate
 from granusense.web.guard import Guard
 from granusense.web.logins import Logins
@@ -26,7 +27,7 @@ from granusense.web.session import session_routes
 
 
 def _application(http: HttpSection, routers: list[APIRouter], database: Database, trail: Trail) -> FastAPI:
-    app = FastAPI(title="granusense", version=version("granusense"), redoc_url=None)
+    app = FastAPI(title="granusense", version=version("granusense"), docs_url=None, redoc_url=None)
     app.state.open_to_read = http.open_to_read
     app.state.callers = callers = Callers(database)
     app.state.logins = logins = Logins(database, trail)
@@ -35,6 +36,7 @@ def _application(http: HttpSection, routers: list[APIRouter], database: Database
     app.add_middleware(Guard, http=http)  # added last, so it runs first
     for router in (*routers, session_routes(http, database, callers, logins), audit_routes(database)):
         app.include_router(router)
+    app.include_router(docs_routes())
     app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
     return app
 
