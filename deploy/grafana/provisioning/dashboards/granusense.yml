@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: granusense
+    folder: granusense
+    type: file
+    options:
+      path: /etc/grafana/dashboards/granusense

@@ -1,0 +1,147 @@
+# Needs Prometheus 2.42 or later. Test with: promtool test rules alerts.test.yml
+#
+# The service applies limits, delays, deadbands and shelving, and gives each alarm its priority. So these
+# rules have no thresholds of their own, and an alert never disagrees with the operator's screen.
+#
+# A service that dies takes its alarms' series with it. `keep_firing_for` outlasts GranusenseDown's `for`,
+# so that Alertmanager inhibits those alerts instead of announcing that they are resolved.
+groups:
+  - name: granusense-service
+    rules:
+      - alert: GranusenseDown
+        expr: up{job="granusense"} == 0
+        for: 30s
+        labels:
+          priority: high
+        annotations:
+          summary: "granusense at {{ $labels.instance }} does not answer"
+          runbook: >-
+            No values are published, and the PLC's heartbeat has stopped, unless only the scrape fails.
+            Prometheus's Targets page gives the error: 401 is a missing or revoked token, and 403 a name
+            that is not in http.names. Otherwise read the service's log and start it again. Run batches on
+            samples meanwhile.
+
+      - alert: GranusenseNotScraped
+        expr: absent(up{job="granusense"})
+        for: 2m
+        labels:
+          priority: high
+        annotations:
+          summary: "Prometheus has no granusense target"
+          runbook: >-
+            Nothing is being watched. Give prometheus.yml a job named granusense, with the service as its
+            target.
+
+  - name: granusense-alarms
+    rules:
+      - alert: GranusenseLimit
+        expr: granusense_alarm{kind="limit"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "{{ $labels.output }} on {{ $labels.line }} is beyond its limit"
+          runbook: >-
+            The value is valid, and outside the limits for this phase. Look at its trend and interval on the
+            line's page, and act on the process as the batch record says. If the value is in doubt, draw a
+            sample.
+
+      - alert: GranusenseInvalid
+        expr: granusense_alarm{kind="invalid"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "{{ $labels.output }} on {{ $labels.line }} has no valid value"
+          runbook: >-
+            Run the batch on samples until the value returns. The line's page says why it is withheld and
+            which inputs contribute. For a spectrum, check the probe's window and purge air; for a tag, its
+            sensor. A new material or scale needs a new calibration.
+
+      - alert: GranusenseFallback
+        expr: granusense_alarm{kind="fallback"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "{{ $labels.output }} on {{ $labels.line }} comes from a fallback model"
+          runbook: >-
+            The value is valid, but usually less precise, so mind its interval. The line's page says why the
+            first model was passed over. For an NIR model, check the probe's window and the spectrometer.
+
+      - alert: GranusenseDisagreement
+        expr: granusense_alarm{kind="disagreement"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "The models for {{ $labels.output }} on {{ $labels.line }} disagree"
+          runbook: >-
+            Each model passes its own gates, so one of them is wrong without knowing it. Draw a sample
+            before acting on the value. Then look for a film on the probe, or an offset in a temperature or
+            humidity sensor.
+
+      - alert: GranusenseLinkLost
+        expr: granusense_alarm{kind="link_lost"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "The link to {{ or $labels.server $labels.line }} is lost"
+          runbook: >-
+            The outputs that need this source have no value. The service reconnects by itself. /readyz gives
+            the cause; check the server, the network, and that each side still trusts the other's
+            certificate.
+
+      - alert: GranusenseWriteBack
+        expr: granusense_alarm{kind="write_back"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "{{ $labels.output }} on {{ $labels.line }} is not reaching the PLC"
+          runbook: >-
+            The PLC may hold an old value, so check that it has noticed the stopped heartbeat. The log has
+            the server's answer. Check that the nodes exist, their data types, and that the service's user
+            may write them.
+
+      - alert: GranusenseDrift
+        expr: granusense_alarm{kind="drift"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "{{ $labels.output }} on {{ $labels.line }} has drifted from the lab"
+          runbook: >-
+            The value is still published. Open the model's control chart, and rule out a mistyped result.
+            Clean the probe and check the sensors; if the bias stays, recalibrate and try the new version in
+            shadow.
+
+      - alert: GranusenseClockSkew
+        expr: granusense_alarm{kind="clock_skew"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "The clock of {{ $labels.server }} differs from the service's"
+          runbook: >-
+            The service corrects for it, but records on the two machines will not line up, and a large skew
+            drops secure links. Check time synchronisation on both. granusense_clock_skew_seconds is
+            positive when the server is ahead.
+
+      - alert: GranusenseCertificate
+        expr: granusense_alarm{kind="certificate"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "A certificate expires soon, or has expired"
+          runbook: >-
+            The alarm list names the certificate. Renew it between batches, and have the other side trust
+            the new one, as docs/security.md describes. A link whose certificate has expired cannot
+            reconnect.
+
+      - alert: GranusenseStore
+        expr: granusense_alarm{kind="store"} == 1
+        keep_firing_for: 1m
+        annotations:
+          summary: "Records are not reaching the store"
+          runbook: >-
+            Predictions and write-back go on, and records wait in memory, so do not restart the service.
+            Logins and changes fail. Check the database and its disk space. Once the spool is full,
+            granusense_records_lost_total rises.
+
+      # The alarm has the priority and can be shelved; the gauge names the model.
+      - alert: GranusenseModelRefused
+        expr: >-
+          (granusense_model_refused == 1) * on (job, instance) group_left (kind, priority)
+          topk by (job, instance) (1, granusense_alarm{kind="model_refused"} == 1)
+        keep_firing_for: 1m
+        annotations:
+          summary: "The file of model {{ $labels.model }} was refused"
+          runbook: >-
+            The earlier version, if there is one, is still running. The log line "model refused" gives the
+            reason: the file is damaged, or does not fit a line's tags, axis or units. Put a good file in
+            its place.
