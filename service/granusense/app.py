@@ -31,6 +31,7 @@ from granusense.store.database import Database
 from granusense.web.detail import detail_routes
 from granusense.web.health import health_routes
 from granusense.web.history import history_routes
+from granusense.web.hmi.stream import stream_routes
 from granusense.web.lab import lab_routes
 from granusense.web.lines import line_routes
 from granusense.web.models import model_routes
@@ -85,6 +86,7 @@ class Service:
             line_routes(runners, metrics),
             detail_routes(runners, self.shelf.models, demo=demo_routes is not None),
             report_routes(self.shelf.models, config.models),
+            stream_routes(runners),
             lab_routes(runners, self.shelf.models, self.database),
             history_routes(self.database, config.lines),
             health_routes(runners, metrics, self.troubles),

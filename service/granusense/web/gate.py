@@ -19,6 +19,7 @@ MAX_STRANGERS_BODY = 16 << 10
 STRANGERS_SECONDS = 10  # to send that body
 
 _PUBLIC = ("/healthz", "/readyz", "/api/v1/login")
+_SCREEN = re.compile(r"/|/hmi/.*")  # its files, which show the login form
 _PREDICT = re.compile(r"/api/v1/models/[^/]+/predict")
 _UPLOAD = re.compile(r"/api/v1/models/[^/]+/versions")
 
@@ -60,7 +61,8 @@ class Gate:
     async def _admit(self, connection: HTTPConnection) -> Caller | None:
         """None where no login is needed."""
         reads = _only_reads(connection.scope)
-        if (reads and self._open) or connection.scope["path"] in _PUBLIC:
+        path = connection.scope["path"]
+        if path in _PUBLIC or (reads and (self._open or _SCREEN.fullmatch(path))):
             return None
         try:
             caller = await (self._callers.reader(connection) if reads else self._callers.of(connection))

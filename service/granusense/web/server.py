@@ -9,7 +9,6 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import APIRouter, FastAPI
-from fastapi.responses import RedirectResponse
 
 from granusense.config.http import HttpSection
 from granusense.errors import UserError
@@ -21,6 +20,7 @@ from granusense.web.connections import limited_to
 from granusense.web.docs import docs_routes
 from granusense.web.gate import Gate
 from granusense.web.guard import Guard
+from granusense.web.hmi.files import file_routes
 from granusense.web.logins import Logins
 from granusense.web.problems import answer_with_problems
 from granusense.web.session import session_routes
@@ -37,7 +37,7 @@ def _application(http: HttpSection, routers: list[APIRouter], database: Database
     for router in (*routers, session_routes(http, database, callers, logins), audit_routes(database)):
         app.include_router(router)
     app.include_router(docs_routes())
-    app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
+    app.include_router(file_routes())
     return app
 
 

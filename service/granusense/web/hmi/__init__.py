@@ -1,0 +1,1 @@
+"""The operator's screen: its files, and the stream that feeds it."""

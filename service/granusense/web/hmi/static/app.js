@@ -1,0 +1,48 @@
+// Routes `#/<name>/<part>/...?<query>` to pages/<name>.js, and `#/` to the overview.
+// A page exports `mount(root, params)`, which may be async, and returns its cleanup function, if any.
+// `params` has the query's values, `parts` (the decoded rest of the path) and `line` (the first part).
+
+import { h, sentence } from "./dom.js";
+import { mountHeader } from "./header.js";
+import { onLink, stayConnected } from "./live.js";
+
+const PAGES = ["overview", "line", "batches", "models", "alarms", "audit"];
+const main = document.getElementById("page");
+let leave = () => {};
+let failure = null;
+
+async function mount(root) {
+  const [route, query] = location.hash.replace(/^#\/?/, "").split("?");
+  const [first, ...parts] = route.split("/").map(decodeURIComponent);
+  const name = first || "overview";
+  if (!PAGES.includes(name)) throw new Error("There is no such page.");
+  root.className = `page-${name}`;
+  document.title = `${parts[0] ?? sentence(name)} · granusense`;
+  const page = await import(`./pages/${name}.js`).catch((error) => {
+    failure = "import";
+    throw error;
+  });
+  return page.mount(root, { line: parts[0], ...Object.fromEntries(new URLSearchParams(query)), parts });
+}
+
+function show() {
+  leave();
+  failure = null;
+  // Each page gets a root of its own, so a slow one cannot draw over its successor.
+  const root = h("div", {});
+  main.replaceChildren(root);
+  const mounted = mount(root).catch((error) => {
+    failure ??= "mount";
+    root.replaceChildren(h("p", { class: "problem", role: "alert" }, error.message));
+  });
+  leave = () => mounted.then((cleanup) => cleanup?.());
+}
+
+mountHeader(document.getElementById("header"));
+addEventListener("hashchange", show);
+show();
+onLink(({ up }) => {
+  if (up && failure === "import") location.reload(); // a browser never retries a module
+  else if (up && failure) show();
+});
+stayConnected();

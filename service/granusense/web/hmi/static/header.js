@@ -1,0 +1,103 @@
+// The bar above every page: navigation, the worst alarm, the clock, the user, and the loss of the service.
+
+import { login, logout, onUser } from "./api.js";
+import { watchDetail } from "./detail.js";
+import { clock, fill, h, notify, priority, sentence } from "./dom.js";
+import { now, onAlarms, onLines, onLink, standing } from "./live.js";
+
+const PAGES = ["batches", "models", "alarms", "audit"];
+
+export function mountHeader(root) {
+  const time = h("time", {});
+  onLines(() => fill(time, clock(now())));
+  const bar = h("div", { class: "bar" }, navigation(), worstAlarm(), simulatedLabel(), time, userButton());
+  root.append(bar, lostBanner());
+}
+
+function navigation() {
+  const nav = h("nav", { "aria-label": "Pages" });
+  let lines = [];
+
+  function link(href, label) {
+    const here = (location.hash || "#/").split("?")[0];
+    const current = here === href || here.startsWith(`${href}/`);
+    return h("a", { href, "aria-current": current && "page" }, label);
+  }
+
+  function draw() {
+    const lineLinks = lines.map((line) => link(`#/line/${encodeURIComponent(line)}`, line));
+    const pageLinks = PAGES.map((page) => link(`#/${page}`, sentence(page)));
+    // The overview leads to every line, and a long row of them would hide the alarm.
+    fill(nav, link("#/", "Overview"), lines.length <= 4 && lineLinks, pageLinks);
+  }
+
+  addEventListener("hashchange", draw);
+  onLines((states) => {
+    lines = [...states.keys()];
+    draw();
+  });
+  return nav;
+}
+
+/** The worst of these alarms, in one row. */
+export function alarmSummary(items, withLine = false) {
+  if (!items) return "Alarms not known";
+  const [worst, ...others] = standing(items);
+  const shelved = items.filter((alarm) => alarm.shelved_until).length;
+  if (!worst) return shelved ? `No alarms, ${shelved} shelved` : "No alarms";
+  const state = !worst.active ? "Cleared: " : worst.acknowledged_by ? "Acknowledged: " : "";
+  const place = withLine && worst.line ? `${worst.line}: ` : "";
+  return [
+    priority(worst.priority),
+    h("span", { class: "clipped" }, state, place, sentence(worst.message)),
+    others.length > 0 && h("b", {}, `+${others.length}`),
+  ];
+}
+
+function worstAlarm() {
+  const link = h("a", { id: "worst-alarm", href: "#/alarms", "aria-live": "polite" });
+  onAlarms((items) => fill(link, alarmSummary(items, true)));
+  return link;
+}
+
+function simulatedLabel() {
+  const label = h("span", { class: "tag", title: "A model was made from simulated data", hidden: true }, "SIMULATED");
+  const simulated = new Map();
+  onLines((lines) => {
+    for (const line of lines.keys()) {
+      if (simulated.has(line)) continue;
+      simulated.set(line, false);
+      const hear = (detail) => {
+        if (detail) simulated.set(line, detail.simulated);
+        label.hidden = ![...simulated.values()].includes(true);
+      };
+      watchDetail(line, hear, 10_000);
+    }
+  });
+  return label;
+}
+
+function userButton() {
+  const place = h("span", { id: "user", class: "row", style: { flexWrap: "nowrap" } });
+  const leave = () => logout().catch((problem) => notify(problem.message));
+  onUser((user) => {
+    const button = h("button", { onclick: user ? leave : login }, user ? "Log out" : "Log in");
+    fill(place, user && h("span", { title: user.role }, user.name), button);
+  });
+  return place;
+}
+
+function lostBanner() {
+  const banner = h("div", { id: "lost", role: "alert" });
+  let asked = false;
+  onLink(({ up, since, needsLogin }) => {
+    document.body.classList.toggle("lost", !up);
+    banner.hidden = up;
+    if (needsLogin) fill(banner, "NOT LIVE. Log in to see the values.");
+    else if (since) fill(banner, `NOT LIVE. No contact with the service since ${clock(since)}. Reconnecting…`);
+    else fill(banner, "Connecting…");
+    if (needsLogin && !asked) login();
+    asked = needsLogin;
+  });
+  return banner;
+}
