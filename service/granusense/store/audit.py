@@ -70,11 +70,15 @@ def append(
     connection.execute(audit.insert(), entry._replace(hash=entry.seal(previous))._asdict())
 
 
-def page(connection: Connection, /, after: int, limit: int, **equal: str | None) -> list[Entry]:
-    """Oldest first. Each keyword that is not None must equal the column of its name."""
+def page(
+    connection: Connection, /, after: int, limit: int, newest_first: bool = False, **equal: str | None
+) -> list[Entry]:
+    """The rows that follow the id `after`; 0 begins. Each keyword that is not None must equal its column."""
     wanted = (audit.c[column] == _storable(text) for column, text in equal.items() if text is not None)
-    query = select(audit).where(audit.c.id > after, *wanted).order_by(audit.c.id).limit(limit)
-    return [Entry(*row) for row in connection.execute(query)]
+    query = select(audit).where(*wanted).order_by(audit.c.id.desc() if newest_first else audit.c.id)
+    if after:
+        query = query.where(audit.c.id < after if newest_first else audit.c.id > after)
+    return [Entry(*row) for row in connection.execute(query.limit(limit))]
 
 
 def entries(connection: Connection) -> Iterator[Entry]:

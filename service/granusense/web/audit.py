@@ -37,9 +37,12 @@ def audit_routes(database: Database) -> APIRouter:
         who: str | None = None,
         action: str | None = None,
         subject: str | None = None,
+        newest_first: bool = False,
     ) -> Response:
-        """Oldest first."""
-        rows = await database.read(audit.page, cursor, limit + 1, who=who, action=action, subject=subject)
+        """Oldest first, unless asked otherwise."""
+        rows = await database.read(
+            audit.page, cursor, limit + 1, newest_first, who=who, action=action, subject=subject
+        )
         following = str(rows[limit - 1].id) if len(rows) > limit else None
         return json_response({"items": [row.as_json() for row in rows[:limit]], "next": following})
 
