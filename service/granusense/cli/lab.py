@@ -62,7 +62,12 @@ def import_results(
         )
     except ValidationError as error:
         raise UserError(describe(error)) from error
-    outputs = dict.fromkeys(output for section in settings.lines.values() for output in section.outputs)
+    outputs = dict.fromkeys(
+        name
+        for section in settings.lines.values()
+        for name, output in section.outputs.items()
+        if output.models
+    )
     usual_line = line or (next(iter(settings.lines)) if len(settings.lines) == 1 else "")
     rows = [
         row._replace(line=row.line or usual_line) for row in sheet_rows(read_table(file, options), outputs)

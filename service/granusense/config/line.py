@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from granusense.config.alarms import LimitsSection
 from granusense.config.nodes import NodeId, NodeSection
 from granusense.files.settings import Name, RelativePath, Section, shorthand
 from granusense.model.spectrum import MAX_POINTS, AxisUnit, SignalType
@@ -12,6 +13,8 @@ from granusense.model.spectrum import MAX_POINTS, AxisUnit, SignalType
 BATCH, PHASE, SPECTRUM = "@batch", "@phase", "@spectrum"
 # The source that is not a server. No server can have this name.
 FOLDER = "the spectrum folder"
+# The unit of an end point.
+MINUTES = "min"
 
 
 class TagSection(NodeSection):
@@ -95,6 +98,7 @@ class WriteSection(Section):
     upper: NodeId | None = None
     t2: NodeId | None = None
     q: NodeId | None = None
+    reached: NodeId | None = None
     server: str | None = None
 
     @property
@@ -102,10 +106,38 @@ class WriteSection(Section):
         return self.model_dump(exclude={"server"}, exclude_none=True)
 
 
+class EndPointSection(Section):
+    of: Name
+    target: float = Field(allow_inf_nan=False)
+    phases: list[Annotated[str, Field(pattern=r"\S")]] = Field(min_length=1)
+
+
 class OutputSection(Section):
-    models: list[Name] = Field(min_length=1)
+    models: list[Name] = []
+    end_point: EndPointSection | None = None
     unit: str | None = None
     write: WriteSection | None = None
+    limits: dict[str, LimitsSection] = {}  # by phase
+
+    @model_validator(mode="before")
+    @classmethod
+    def _end_point_is_in_minutes(cls, given: Any) -> Any:
+        return {"unit": MINUTES} | given if isinstance(given, dict) and given.get("end_point") else given
+
+    @model_validator(mode="after")
+    def _models_or_end_point(self) -> Self:
+        if not self.end_point:
+            if not self.models:
+                raise ValueError('the output has no models; add models = ["lod-nir"], or an end_point')
+            if self.write and self.write.reached:
+                raise ValueError("only an end point has write.reached; remove it")
+        elif self.models:
+            raise ValueError("give models or end_point, not both")
+        elif self.unit != MINUTES:
+            raise ValueError(f"an end point is always in {MINUTES}; remove unit")
+        elif self.write and (self.write.t2 or self.write.q):
+            raise ValueError("an end point has no T² or Q; remove write.t2 and write.q")
+        return self
 
     @model_validator(mode="after")
     def _each_model_once(self) -> Self:
@@ -152,6 +184,17 @@ class LineSection(Section):
     def _has_inputs(self) -> Self:
         if not self.tags and not self.spectrum:
             raise ValueError("the line has no inputs; add its tags, its spectrum, or both")
+        return self
+
+    @model_validator(mode="after")
+    def _end_points_can_be_followed(self) -> Self:
+        measured = [name for name, output in self.outputs.items() if output.models]
+        for name, output in self.outputs.items():
+            if output.end_point and output.end_point.of not in measured:
+                choice = ", ".join(measured) or "the line has none"
+                raise ValueError(f"outputs.{name}.end_point.of must name an output with models ({choice})")
+            if output.end_point and not self.phase:
+                raise ValueError(f"outputs.{name} is an end point, which needs the line's phase; add phase")
         return self
 
     @model_validator(mode="after")

@@ -6,6 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from granusense.live.events import LineState
+from granusense.model.prediction import Status
 
 
 def table(state: LineState, truth: Mapping[str, float]) -> Table:
@@ -21,10 +22,12 @@ def table(state: LineState, truth: Mapping[str, float]) -> Table:
             name,
             Text(f"{_figure(p.value, p.unit)} {p.unit}" if valid else "--", "bold"),
             f"{_figure(p.lower, p.unit)} to {_figure(p.upper, p.unit)}" if valid else "",
-            _figure(truth[name], p.unit),
-            Text(p.status, "" if valid else "bold yellow"),
+            _figure(truth.get(name), p.unit),
+            Text("target reached" if output.reached else p.status, "" if valid else "bold yellow"),
             Text(p.model or ""),
         )
+        if output.reached is not None and (p.status is Status.OUT_OF_PHASE or output.fallback):
+            continue  # the title, or the note on its source, says it already
         if p.reason:
             notes.append(f"{name}: {p.reason}")
         elif output.fallback:

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from granusense.model.prediction import Prediction, Problem
 from granusense.model.spectrum import Spectrum
 
+# What an end point gives as its model, in the history too. No model can have this name.
+END_POINT = "end point"
+
 
 class Reading(NamedTuple):
     input: str
@@ -46,13 +49,20 @@ class Output:
     position: int  # of the model in the output's list, from 1; 0 unless valid
     skipped: dict[str, str]  # why other models were passed over
     snapshot: int | None = None  # the key of its inputs
+    candidates: tuple[Prediction, ...] = field(default=(), compare=False)  # of all its models, in order
 
     @property
     def fallback(self) -> bool:
         return self.position > 1
 
+    @property
+    def reached(self) -> bool | None:
+        """None unless this is an end point, whose value is 0 only once its target is reached."""
+        return self.prediction.value == 0 if self.prediction.model == END_POINT else None
+
     def as_json(self) -> dict[str, Any]:
-        return self.prediction.as_json() | {"fallback": self.fallback, "skipped": self.skipped}
+        fields = self.prediction.as_json() | {"fallback": self.fallback, "skipped": self.skipped}
+        return fields if self.reached is None else fields | {"reached": self.reached}
 
 
 class BatchRun(NamedTuple):

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 
-from granusense.config.line import LineSection
-from granusense.live.events import BatchRun, LineState, Output
+from granusense.config.line import MINUTES, LineSection
+from granusense.live.end_point.output import EndPoint
+from granusense.live.events import END_POINT, BatchRun, LineState, Output
 from granusense.live.fit import misfits, unit_misfits
 from granusense.live.intake import Intake
 from granusense.live.predictor import Predictor
@@ -27,6 +28,11 @@ class Line:
         self.name, self.config = name, config
         self.intake = intake or Intake(config)
         self.switches = Switches(self.intake.buffer.batches)
+        self._end_points = {
+            target: EndPoint(section.end_point, to_utc)
+            for target, section in config.outputs.items()
+            if section.end_point
+        }
         self.state = self.without_data("nothing has been predicted yet")
         self.camera = Camera(self.intake.buffer, to_utc)
         self._size_pairs = ordered_pairs(config.outputs)
@@ -36,7 +42,9 @@ class Line:
 
     def without_data(self, reason: str) -> LineState:
         nothing = Output(Prediction(Status.NO_DATA, reason), 0, {})
-        return LineState(self.name, None, None, dict.fromkeys(self.config.outputs, nothing))
+        no_end = Output(Prediction(Status.NO_DATA, reason, unit=MINUTES, model=END_POINT), 0, {})
+        outputs = {name: no_end if name in self._end_points else nothing for name in self.config.outputs}
+        return LineState(self.name, None, None, outputs)
 
     @property
     def heavy(self) -> bool:
@@ -111,6 +119,7 @@ class Line:
                 ]
             )
             for target, section in self.config.outputs.items()
+            if section.models
         }
         # Percentiles may come from separate models, none of which can see that they cross.
         if crossed := disorder(self._size_pairs, {name: o.prediction.value for name, o in outputs.items()}):
@@ -118,11 +127,14 @@ class Line:
                 withheld = outputs[name].prediction._replace(status=Status.OUT_OF_MODEL, reason=crossed)
                 outputs[name] = replace(outputs[name], prediction=withheld, position=0)
         batch, phase = self.intake.buffer.batches.latest, self.intake.buffer.phases.latest
+        for target, end_point in self._end_points.items():
+            source = outputs[end_point.config.of]
+            outputs[target] = end_point.follow(source, batch if self.config.batch else None, phase, now)
         return LineState(
             self.name,
             batch.id or None if isinstance(batch, Batch) else None,
             phase or None if isinstance(phase, str) else None,
-            outputs,
+            {target: outputs[target] for target in self.config.outputs},
             BatchRun(batch.id, self.camera.to_utc(batch.since), batch.start_seen)
             if isinstance(batch, Batch)
             else None,
@@ -163,4 +175,5 @@ def _choose(candidates: list[Output]) -> Output:
         position,
         {p.model: p.reason for p in others if p.model and p.reason},
         chosen.snapshot,
+        tuple(candidate.prediction for candidate in candidates),
     )

@@ -72,6 +72,10 @@ def status_as(kind: ua.VariantType, status: Status) -> ua.Variant:
     return ua.Variant(status.value, kind) if kind is T.String else number_as(kind, status.code)
 
 
+def flag_as(kind: ua.VariantType, flag: bool) -> ua.Variant:
+    return ua.Variant(flag, kind) if kind is T.Boolean else number_as(kind, flag)
+
+
 def heartbeat_as(kind: ua.VariantType, count: int) -> ua.Variant:
     if kind is T.Boolean:
         return ua.Variant(count % 2 == 1, kind)

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from math import ceil, floor
 
 import structlog
 from asyncua import ua
@@ -13,7 +15,7 @@ from granusense.model.inputs import HUGE
 from granusense.model.prediction import Status
 from granusense.opcua.link import Link
 from granusense.opcua.session import Session, plain_words
-from granusense.opcua.values import heartbeat_as, number_as, status_as
+from granusense.opcua.values import INTEGERS, flag_as, heartbeat_as, number_as, status_as
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
 
@@ -33,12 +35,13 @@ class WriteBack:
         self, runner: LineRunner, output: str, nodes: WriteSection, link: Link, metrics: Metrics
     ) -> None:
         self._runner, self._name, self._nodes, self._link = runner, output, nodes.nodes, link
+        self.place = runner.name, output, link.name
         self._failures = metrics.write_failures.labels(runner.name, output)
         self._wake = asyncio.Event()
         self._beat_due = self._stopping = False
         self._beats = 0
         self._written: Output | None = None
-        self._trouble: str | None = None
+        self.trouble: str | None = None
         self._resolved: dict[tuple[Session, str], tuple[ua.NodeId, ua.VariantType]] = {}
         runner.on_period.append(self._on_period)
 
@@ -79,28 +82,40 @@ class WriteBack:
             self._failures.inc()
             if isinstance(error, TimeoutError):  # it could still land, on top of a newer one
                 self._link.abandon(session, "it did not answer a write in time")
-        if trouble != self._trouble:
+        if trouble != self.trouble:
             say = (
                 partial(log.warning, "write-back failing", reason=trouble)
                 if trouble
                 else partial(log.info, "write-back works")
             )
             say(line=self._runner.name, output=self._name)
-        self._trouble = trouble
+        self.trouble = trouble
 
     async def _write_output(self, session: Session, output: Output) -> None:
-        if output.prediction.value is not None:
-            try:
+        try:
+            await self._clear_reached(session, output)
+            if output.prediction.value is not None:
                 await self._write(session, **_numbers(output))
-            except WriteRefusedError:
-                # The PLC still holds an older value, which must not stay marked as valid.
-                await self._write(session, status=partial(status_as, status=Status.NO_DATA))
-                raise
-            if self._output.prediction.value is None:  # it was withdrawn while we were writing
-                output = self._output
+                if self._output.prediction.value is None:  # it was withdrawn while we were writing
+                    output = self._output
+                    await self._clear_reached(session, output)
+        except WriteRefusedError:
+            # The PLC still holds an older value, which must not stay marked as valid.
+            if "reached" in self._nodes:
+                with suppress(WriteRefusedError):
+                    await self._write(session, reached=partial(flag_as, flag=False))
+            await self._write(session, status=partial(status_as, status=Status.NO_DATA))
+            raise
         await self._write(session, status=partial(status_as, status=output.prediction.status))
         if output.prediction.value is None:
             await self._write(session, **_numbers(output))
+        elif "reached" in self._nodes and output.reached and self._output.reached:
+            await self._write(session, reached=partial(flag_as, flag=True))
+
+    async def _clear_reached(self, session: Session, output: Output) -> None:
+        """A PLC may stop drying on this flag alone, so it falls before any other write and rises last."""
+        if "reached" in self._nodes and not output.reached:
+            await self._write(session, reached=partial(flag_as, flag=False))
 
     async def _write(self, session: Session, **encoders: Encoder) -> None:
         """Roles that have no node in the configuration are left out."""
@@ -129,4 +144,13 @@ def _numbers(output: Output) -> dict[str, Encoder]:
     p = output.prediction
     numbers = {"value": p.value, "lower": p.lower, "upper": p.upper} if p.value is not None else {}
     numbers |= {"model": output.position, "t2": p.t2 and min(p.t2, HUGE), "q": p.q and min(p.q, HUGE)}
-    return {role: partial(number_as, number=number) for role, number in numbers.items() if number is not None}
+    known = {role: number for role, number in numbers.items() if number is not None}
+    if output.reached is None:
+        return {role: partial(number_as, number=number) for role, number in known.items()}
+    return {role: partial(_countdown_as, number=number, role=role) for role, number in known.items()}
+
+
+def _countdown_as(kind: ua.VariantType, number: float, role: str) -> ua.Variant:
+    """Whole minutes are rounded outwards, since 0 means that the target is reached."""
+    whole = floor if role == "lower" else ceil
+    return number_as(kind, whole(number) if kind in INTEGERS else number)

@@ -86,6 +86,8 @@ class LabDesk:
         unit: str | None = None,
         reason: str | None = None,
     ) -> bool:
+        if end_point := self.config.outputs[output].end_point:
+            raise UserError(f"{output} is an end point, which no lab measures; enter {end_point.of} instead")
         target = self._target(output)
         unit = checked_unit(output, unit, target.unit if target else self.config.outputs[output].unit)
         sample, earlier = self._entries(connection, label, output)

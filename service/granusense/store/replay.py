@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from granusense.errors import UserError
 from granusense.files.settings import suggestion
-from granusense.live.events import Output
+from granusense.live.events import END_POINT, Output
 from granusense.live.snapshot import recompute
 from granusense.model import gsm
 from granusense.model.model import Model
@@ -85,6 +85,7 @@ def replay_with(connection: Connection, line: str, batch: str, model: Model) -> 
 
 
 def _published(connection: Connection, line: str, batch: str) -> list[tuple[str, Output]]:
+    """Without end points, which no model made."""
     query = select(predictions).where(predictions.c.line == line, predictions.c.batch == batch)
     rows = connection.execute(query.order_by(predictions.c.id)).all()
     if not rows:
@@ -92,4 +93,4 @@ def _published(connection: Connection, line: str, batch: str) -> list[tuple[str,
             select(batches.c.name).where(batches.c.line == line).order_by(batches.c.id.desc())
         )
         raise UserError(f'line {line} has no stored batch "{batch}"; {suggestion(batch, known)}')
-    return [(row.output, stored_output(row)) for row in rows]
+    return [(row.output, stored_output(row)) for row in rows if row.model != END_POINT]

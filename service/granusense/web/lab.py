@@ -106,6 +106,8 @@ def lab_routes(
     async def chart(line: str, output: str, model: Word = None, model_id: Word = None) -> Response:
         """Of the live version of the output's first model, unless another model or version is named."""
         names = find("output", output, find("line", line, runners).config.outputs).models
+        if not names:
+            raise HTTPException(404, f"{output} is an end point, which has no lab results to chart")
         if model_id is None:
             live = {name: models[name] for name in names if name in models}
             model_id = find("live model", model or next(iter(live), names[0]), live).id

@@ -74,6 +74,7 @@ class PredictAnswer(BaseModel):
 class OutputAnswer(PredictionAnswer):
     fallback: bool = Field(description="The value comes from a model other than the first.")
     skipped: dict[str, str] = Field(description="Why other models were passed over.")
+    reached: bool = Field(False, description="Only on an end point: it is valid, and its target is reached.")
 
 
 class ShadowAnswer(BaseModel):

@@ -12,10 +12,10 @@ from granusense.opcua.access import are_arrays, held, may_write
 from granusense.opcua.check.nodes import Found, look_up
 from granusense.opcua.check.report import Report
 from granusense.opcua.session import Session, plain_words
-from granusense.opcua.values import INTEGERS, heartbeat_as, number_as, status_as
+from granusense.opcua.values import INTEGERS, flag_as, heartbeat_as, number_as, status_as
 
 IN_THE_TARGETS_UNIT = ("value", "lower", "upper")
-WHOLE_NUMBERS = ("status", "heartbeat", "model")
+WHOLE_NUMBERS = ("status", "heartbeat", "model", "reached")
 
 
 async def check_writes(
@@ -56,6 +56,8 @@ def _type_misfits(kind: ua.VariantType, role: str, numbers: Sequence[float]) -> 
                 status_as(kind, status)
         elif role == "heartbeat":
             heartbeat_as(kind, 1)
+        elif role == "reached":
+            flag_as(kind, True)
         else:
             for number in numbers:
                 number_as(kind, number)
@@ -65,7 +67,7 @@ def _type_misfits(kind: ua.VariantType, role: str, numbers: Sequence[float]) -> 
 
 def _expected_numbers(role: str, target: str, output: OutputSection, models: Sequence[Model]) -> list[float]:
     if role == "model":
-        return [len(output.models)]
+        return [len(output.models) or 1]
     calibrated = [end for m in models for t in m.targets if t.name == target for end in (t.high, t.low)]
     return calibrated if calibrated and role in IN_THE_TARGETS_UNIT else [1]
 

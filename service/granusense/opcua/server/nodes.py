@@ -5,6 +5,7 @@ from typing import Any
 
 from asyncua import ua
 
+from granusense.config.line import OutputSection
 from granusense.live.events import LineState, Output
 from granusense.model.prediction import Status
 
@@ -24,9 +25,9 @@ _TYPES = {
     **dict.fromkeys((*_MEASURES, "T2", "T2Limit", "Q", "QLimit"), ua.VariantType.Double),
     **dict.fromkeys(("StatusName", "Reason", "Model", "ModelId"), ua.VariantType.String),
     "Status": ua.VariantType.Int16,
-    "Fallback": ua.VariantType.Boolean,
+    **dict.fromkeys(("Fallback", "Reached"), ua.VariantType.Boolean),
 }
-_UNECE_CODES = {"%": b"P1", "μm": b"4H", "µm": b"4H", "um": b"4H", "mm": b"MMT", "°C": b"CEL"}
+_UNECE_CODES = {"%": b"P1", "μm": b"4H", "µm": b"4H", "um": b"4H", "mm": b"MMT", "°C": b"CEL", "min": b"MIN"}
 
 
 class Nodes:
@@ -40,18 +41,18 @@ class Nodes:
     async def add_root(self) -> None:
         await self._server.nodes.objects.add_folder(self._id("Lines"), self._name("Lines"))
 
-    async def add_line(self, line: str, units: dict[str, str | None]) -> None:
-        """`units` has each output, with its unit where the configuration gives one."""
+    async def add_line(self, line: str, outputs: dict[str, OutputSection]) -> None:
         await self._add_object("Lines", line)
         for field in LINE_FIELDS:
             await self._add_variable(f"Lines/{line}", field, ua.VariantType.String)
-        for output, unit in units.items():
+        for output, section in outputs.items():
             path = await self._add_object(f"Lines/{line}", output)
             for field, kind in _TYPES.items():
-                await self._add_variable(path, field, kind)
+                if field != "Reached" or section.end_point:
+                    await self._add_variable(path, field, kind)
             for field in _MEASURES:
                 await self._add_unit(f"{path}/{field}")
-            await self._show_unit(path, unit)
+            await self._show_unit(path, section.unit)
 
     async def show(self, state: LineState) -> None:
         before, self._shown[state.line] = self._shown.get(state.line), state
@@ -84,6 +85,8 @@ class Nodes:
         await self._show_unit(path, prediction.unit)
         # Subscribers are told in this order: "valid" comes last, and is taken back first.
         fields: dict[str, object] = {**rest, **status} if valid else {**status, **rest}
+        if output.reached is not None:  # it is never true beside another status
+            fields = fields | {"Reached": True} if output.reached else {"Reached": False} | fields
         for field, value in fields.items():
             await self._set(f"{path}/{field}", value, _TYPES[field], time, absent)
 

@@ -75,7 +75,7 @@ class ResultServer:
         nodes = Nodes(server, await server.register_namespace(NAMESPACE))
         await nodes.add_root()
         for runner in self._runners:
-            await nodes.add_line(runner.name, {name: o.unit for name, o in runner.config.outputs.items()})
+            await nodes.add_line(runner.name, runner.config.outputs)
         return nodes
 
 

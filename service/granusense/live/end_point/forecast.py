@@ -1,0 +1,116 @@
+"""Carries a drying curve forward: an exponential fall towards a floor, with an offset for each model."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from granusense.live.end_point.confirmation import Confirmation
+from granusense.live.end_point.curve import Curve
+from granusense.model.prediction import Problem, Status
+
+Array = NDArray[np.float64]
+
+FEWEST_POINTS = 8
+# Time is counted in spans of the curve, back from its end. The first rate is as good as a straight line.
+RATES = np.geomspace(0.05, 12, 40)[:, None]
+AHEAD = np.linspace(0, 2, 161) ** 2
+# In standard errors: the band around the fit, a fall that is not chance, and readings that have left the fit.
+BAND, FALLING, ASTRAY = 2.0, 4.0, 4.0
+# No real curve is an exact exponential, so the range is widened by this share of the time ahead.
+SHAPE_ERROR = 0.2
+
+
+class Forecast(NamedTuple):
+    """Seconds after the curve's last reading."""
+
+    likely: float
+    earliest: float
+    latest: float
+
+
+def forecast(curve: Curve, model: str | None, confirmation: Confirmation, name: str) -> Forecast | Problem:
+    """The range opens when the truth may first be under the target, and closes when that must be declared."""
+    cells = sorted(curve.cells, key=lambda cell: cell.time)
+    if len(cells) - len(curve.latest) + 1 < FEWEST_POINTS or model not in curve.latest or not curve.span:
+        return Problem(Status.NO_DATA, f"there are too few readings of {name} in this phase yet")
+    times = (np.array([cell.time for cell in cells]) - curve.end) / curve.span
+    members = np.array([[cell.model == one for cell in cells] for one in curve.latest], dtype=float)
+    fit = _Fit(times, np.array([cell.level for cell in cells]), members)
+    if not fit.falling:
+        return Problem(Status.OUT_OF_MODEL, f"{name} is not falling")
+    if fit.astray:
+        return Problem(Status.OUT_OF_MODEL, f"{name} has left its drying curve")
+
+    # Any model that spoke lately may be the one to speak at the end, so the range holds for them all.
+    forecasts, target, margin = {}, confirmation.target, confirmation.margin
+    for index, (one, reading) in enumerate(curve.latest.items()):
+        assert reading.estimate is not None
+        assert reading.lower is not None
+        assert reading.upper is not None
+        above, below = reading.upper - reading.estimate + margin, reading.estimate - reading.lower
+        best, low, high = fit.ahead(index)
+        forecasts[one] = Forecast(
+            _crossing(best + above, target), _crossing(low - below, target), _crossing(high + above, target)
+        )
+    own = forecasts[model]
+    if own.likely == np.inf:
+        return Problem(
+            Status.OUT_OF_MODEL, f"{name} levels off above the target, or falls too slowly to tell"
+        )
+    if own.latest == np.inf:
+        return Problem(Status.NO_DATA, f"it is too early to tell whether {name} will reach the target")
+    earliest = min(one.earliest for one in forecasts.values())
+    latest = max(one.latest for one in forecasts.values() if one.latest < np.inf)
+    pace = float(times[-1] - times[0]) / (sum(cell.count for cell in cells) - 1)
+    return Forecast(
+        curve.span * (own.likely + pace * confirmation.needed / 2),  # a mean of readings trails the curve
+        curve.span * earliest * (1 - SHAPE_ERROR),
+        curve.span * (latest * (1 + SHAPE_ERROR) + (confirmation.needed + 1) * pace),
+    )
+
+
+class _Fit:
+    """Given its rate an exponential is a straight line, so every rate is fitted at once."""
+
+    def __init__(self, times: Array, levels: Array, members: Array) -> None:
+        self._counts = members.sum(axis=1)
+        shapes, averaging = _shape(times), members.T / self._counts
+        self._mean_shapes, self._mean_levels = shapes @ averaging, levels @ averaging
+        x, y = shapes - self._mean_shapes @ members, levels - self._mean_levels @ members
+        self._spreads = np.maximum((x * x).sum(axis=1, keepdims=True), 1e-300)
+        self._slopes = (x @ y)[:, None] / self._spreads
+        residuals = y - self._slopes * x
+        squares = (residuals**2).sum(axis=1, keepdims=True)
+        self._best = best = int(squares.argmin())
+        freedom = len(times) - len(members) - 2
+        # Rounding alone must not pass for a trend.
+        self._variance = max(squares.min() / freedom, 1e-12 * float(levels @ levels), 1e-300)
+        student = BAND * (1 + 1.5 / freedom)  # close to Student's t
+        self._room = student**2 - (squares - squares.min()) / self._variance
+        error = np.sqrt(self._variance / self._spreads[best, 0])
+        self.falling = bool(self._slopes[best, 0] > FALLING * error)
+        # Judged against the scatter before it, which it has not inflated.
+        earlier = max(residuals[best, :-1].var() * len(times) / freedom, self._variance / 100)
+        self.astray = bool(residuals[best, -1] > ASTRAY * np.sqrt(earlier))
+
+    def ahead(self, model: int) -> tuple[Array, Array, Array]:
+        """The best curve at `AHEAD`, and the lowest and highest that the readings allow."""
+        x = _shape(AHEAD) - self._mean_shapes[:, [model]]
+        levels = self._mean_levels[model] + self._slopes * x
+        variances = self._variance * (1 / self._counts[model] + x * x / self._spreads)
+        allowed = self._room[:, 0] > 0
+        play = np.sqrt(self._room[allowed] * variances[allowed])
+        return levels[self._best], (levels[allowed] - play).min(axis=0), (levels[allowed] + play).max(axis=0)
+
+
+def _shape(times: Array) -> Array:
+    return np.asarray(np.expm1(-RATES * times) / RATES)
+
+
+def _crossing(levels: Array, target: float) -> float:
+    under = np.flatnonzero(levels < target)
+    if not under.size:
+        return np.inf
+    around = [under[0], max(under[0] - 1, 0)]
+    return float(np.interp(target, levels[around], AHEAD[around]))

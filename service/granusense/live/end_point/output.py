@@ -1,0 +1,76 @@
+"""An output that counts down to the moment when another is surely under its target."""
+
+from granusense.config.line import MINUTES, EndPointSection
+from granusense.live.end_point.confirmation import Confirmation
+from granusense.live.end_point.curve import Curve
+from granusense.live.end_point.forecast import FEWEST_POINTS, Forecast, forecast
+from granusense.live.events import END_POINT, Output
+from granusense.live.snapshot import ToUTC
+from granusense.model.buffer import Batch
+from granusense.model.prediction import Prediction, Problem, Status, bad_input
+
+
+class EndPoint:
+    def __init__(self, config: EndPointSection, to_utc: ToUTC) -> None:
+        self.config, self._to_utc = config, to_utc
+        self._phases = {phase.strip().casefold() for phase in config.phases}
+        self._stage: tuple[str | None, str] | None = None
+        self._reading: Prediction | None = None
+        self._waiting = Problem(Status.NO_DATA, f"waiting for the next reading of {config.of}")
+        self._start_over()
+
+    def follow(
+        self, source: Output, batch: Batch | Problem | None, phase: str | Problem, now: float
+    ) -> Output:
+        """`batch` is None on a line without a batch tag."""
+        reading = source.prediction
+        if obstacle := self._obstacle(reading, batch, phase):
+            self._confirmation.interrupt()
+            self._result: Forecast | Problem = self._waiting
+        elif reading != self._reading:
+            self._result = self._take(reading, now)
+        self._reading, result = reading, obstacle or self._result
+        if isinstance(result, Problem):
+            return Output(Prediction(*result, reading.time, MINUTES, END_POINT), 0, {})
+        minutes = (seconds / 60 for seconds in result)
+        valid = Prediction(Status.VALID, None, reading.time, MINUTES, END_POINT, reading.model_id, *minutes)
+        return Output(valid, source.position, source.skipped)
+
+    def _start_over(self) -> None:
+        self._curve, self._confirmation = Curve(), Confirmation(self.config.target)
+        self._result = self._waiting
+
+    def _obstacle(
+        self, reading: Prediction, batch: Batch | Problem | None, phase: str | Problem
+    ) -> Problem | None:
+        if isinstance(phase, Problem):
+            return phase
+        if isinstance(batch, Problem):
+            return batch
+        if (stage := (batch.id if batch else None, phase.strip().casefold())) != self._stage:
+            self._stage = stage
+            self._start_over()
+        if stage[1] not in self._phases:
+            now = f'the phase is "{phase}"' if phase else "no phase is active"
+            return Problem(
+                Status.OUT_OF_PHASE, f"{now}; the end point covers {', '.join(self.config.phases)}"
+            )
+        if reading.value is None:
+            return Problem(reading.status, f"{self.config.of} is not valid: {reading.reason}")
+        if reading.lower is None or reading.upper is None:
+            return bad_input(f"{self.config.of} has no interval")
+        return None
+
+    def _take(self, reading: Prediction, now: float) -> Forecast | Problem:
+        assert reading.time
+        assert reading.upper is not None
+        # Back to steady seconds, which no setting of the clock disturbs.
+        time = now - (self._to_utc(now) - reading.time).total_seconds()
+        # After so long a gap, nothing says that this is still the same curve.
+        if len(self._curve.cells) >= FEWEST_POINTS and time - self._curve.end > self._curve.span:
+            self._start_over()
+        self._curve.add(time, reading)
+        self._confirmation.add(reading.upper)
+        if self._confirmation.reached:
+            return Forecast(0.0, 0.0, 0.0)
+        return forecast(self._curve, reading.model_id, self._confirmation, self.config.of)
