@@ -13,8 +13,11 @@ from threadpoolctl import threadpool_limits
 
 from granusense.config.line import FOLDER
 from granusense.config.service import Config
+from granusense.opcua.expiry import CertificateWatch
 from granusense.opcua.link import Link
 from granusense.opcua.writeback import WriteBack
+from granusense.runtime.alarms.health import Health
+from granusense.runtime.alarms.monitor import AlarmMonitor
 from granusense.runtime.archive import Archive
 from granusense.runtime.drift import DriftWatch
 from granusense.runtime.folder.source import FolderSource
@@ -28,6 +31,7 @@ from granusense.runtime.runner import LineRunner
 from granusense.runtime.shelf import ModelShelf
 from granusense.runtime.trail import Trail
 from granusense.store.database import Database
+from granusense.web.alarms import alarm_routes
 from granusense.web.detail import detail_routes
 from granusense.web.health import health_routes
 from granusense.web.history import history_routes
@@ -53,9 +57,10 @@ class Service:
         self.database = Database(config.store)
         self.history = History(self.database, config.history, metrics)
         self.trail = Trail(self.history.spool, config)
+        lineup = Lineup(runners.values(), metrics)
         self.lifecycle = Lifecycle(
             ModelFolder(config.models),
-            Lineup(runners.values(), metrics),
+            lineup,
             Archive(self.database, self.history.spool),
             config.require_approval,
         )
@@ -75,6 +80,21 @@ class Service:
             for name, output in runner.config.outputs.items()
             if output.write
         ]
+        self.certificates = CertificateWatch(config)
+        health = Health(
+            config.alarms,
+            runners,
+            self.links,
+            self.folders,
+            self.writers,
+            lineup.refusals,
+            self.drift,
+            self.certificates,
+            self.history.spool,
+        )
+        self.alarms = AlarmMonitor(health, self.database)
+        metrics.registry.register(self.certificates)
+        metrics.registry.register(self.alarms)
         self.opcua = None
         if config.opcua:
             from granusense.opcua.server.results import ResultServer
@@ -88,6 +108,7 @@ class Service:
             report_routes(self.shelf.models, config.models),
             stream_routes(runners),
             lab_routes(runners, self.shelf.models, self.database),
+            alarm_routes(self.alarms, self.database),
             history_routes(self.database, config.lines),
             health_routes(runners, metrics, self.troubles),
         ]
@@ -105,7 +126,7 @@ class Service:
                 f"line {line}: no model for {name}"
                 for line, runner in self.runners.items()
                 for name, output in runner.config.outputs.items()
-                if self.shelf.models.keys().isdisjoint(output.models)
+                if output.models and self.shelf.models.keys().isdisjoint(output.models)
             ]
         )
 
@@ -126,13 +147,16 @@ class Service:
             others += [group.create_task(folder.run()) for folder in self.folders.values()]
             others.append(group.create_task(self.shelf.watch()))
             others.append(group.create_task(self.drift.run()))
+            others.append(group.create_task(self.certificates.run()))
             if self.keep_days:
                 others.append(group.create_task(keep_purging(self.database, self.keep_days)))
             if self.opcua:
                 others.append(group.create_task(self.opcua.run()))
+            alarms = group.create_task(self.alarms.run())
             group.create_task(self.web.serve([self.web.socket]))
             log.info("serving", url=self.web.url, lines=len(lines))
             await stop.wait()
+            alarms.cancel()  # stopping is no fault
 
             # Stopped lines publish no_data, which must reach the PLCs while the links are still up.
             for task in lines:

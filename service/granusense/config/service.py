@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from granusense.config.alarms import AlarmsSection
 from granusense.config.http import HttpSection
 from granusense.config.line import LineSection
 from granusense.config.opcua import OpcuaSection
@@ -21,6 +22,7 @@ class Config(Section):
     require_approval: bool = False
     store: StoreUrl = Field("sqlite:///history.db", validate_default=True)
     history: HistorySection = HistorySection()
+    alarms: AlarmsSection = AlarmsSection()
     http: HttpSection = HttpSection()
     opcua: OpcuaSection | None = None
     servers: dict[Name, ServerSection] = {}

@@ -32,7 +32,7 @@ class Link:
         self._server, self._metrics = server, metrics
         self._runners = [runner for runner in runners if name in runner.config.sources.values()]
         self._subscription: Subscription | None = None
-        self._skewed = False
+        self.skewed = False
         metrics.link_up.labels(name).set(0)
         for counter in (metrics.link_losses, metrics.overflows):
             counter.labels(name)
@@ -76,11 +76,11 @@ class Link:
 
     def _report_skew(self, skew: float) -> None:
         self._metrics.clock_skew.labels(self.name).set(skew)
-        if abs(skew) > LATE and not self._skewed:
+        if abs(skew) > LATE and not self.skewed:
             log.warning(
                 "the source's clock is off, and is corrected for", server=self.name, ahead=round(skew)
             )
-        self._skewed = abs(skew) > LATE
+        self.skewed = abs(skew) > LATE
 
     def _lose(self, error: Exception) -> None:
         trouble = plain_words(error)

@@ -52,6 +52,11 @@ def own_identity(folder: Path) -> Identity:
     return Identity(own / CERTIFICATE, own / KEY, uri, expires)
 
 
+def expiry(path: Path) -> datetime:
+    """Of the certificate in this file that expires first."""
+    return min(certificate.not_valid_after_utc for certificate in _parse(path.read_bytes()))
+
+
 def fingerprint(der: bytes) -> str:
     return hashlib.sha256(der).hexdigest()
 

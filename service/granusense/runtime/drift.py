@@ -58,6 +58,12 @@ class DriftWatch(Collector):
                         family.add_metric([line, output, model.name], number)
         yield from families
 
+    def verdicts(self) -> Iterator[tuple[str, str, str, bool | None]]:
+        """Line, output, model, and whether it drifts; None until its chart has been read."""
+        for line, output, model in self._live():
+            chart = self._charts.get((line, output, model.id))
+            yield line, output, model.name, bool(chart.drift) if chart else None
+
     def _live(self) -> Iterator[tuple[str, str, Model]]:
         for line, config in self._lines.items():
             for output, section in config.outputs.items():

@@ -23,6 +23,7 @@ class Held(NamedTuple):
 class Lineup:
     def __init__(self, runners: Iterable[LineRunner], metrics: Metrics) -> None:
         self.models: dict[str, Model] = {}
+        self.refusals: dict[str, str] = {}  # why each file that is refused now was
         self._runners, self._metrics = list(runners), metrics
         self._last_loaded: dict[str, Model] = {}  # kept after withdrawal, as they fixed the outputs' units
 
@@ -68,11 +69,12 @@ class Lineup:
             self.withdraw(name, reason)
 
     def accept(self, name: str) -> None:
+        self.refusals.pop(name, None)
         self._metrics.model_refusals.labels(name)  # exported as 0, so that the first refusal is a rise
         self._metrics.model_refused.labels(name).set(0)
 
     def refuse(self, name: str, reason: str) -> None:
-        running = self.models.get(name)
+        running, self.refusals[name] = self.models.get(name), reason
         log.error("model refused", model=name, reason=reason, still_running=running and running.id)
         self._metrics.model_refusals.labels(name).inc()
         self._metrics.model_refused.labels(name).set(1)

@@ -21,6 +21,8 @@ STRANGERS_SECONDS = 10  # to send that body
 _PUBLIC = ("/healthz", "/readyz", "/api/v1/login")
 _SCREEN = re.compile(r"/|/hmi/.*")  # its files, which show the login form
 _PREDICT = re.compile(r"/api/v1/models/[^/]+/predict")
+# An operator must be able to answer the alarm that says the store is down.
+_ACKNOWLEDGE = re.compile(r"/api/v1/alarms/[^/]+/acknowledge")
 _UPLOAD = re.compile(r"/api/v1/models/[^/]+/versions")
 
 
@@ -64,8 +66,9 @@ class Gate:
         path = connection.scope["path"]
         if path in _PUBLIC or (reads and (self._open or _SCREEN.fullmatch(path))):
             return None
+        identify = self._callers.reader if reads or _ACKNOWLEDGE.fullmatch(path) else self._callers.of
         try:
-            caller = await (self._callers.reader(connection) if reads else self._callers.of(connection))
+            caller = await identify(connection)
         except StoreUnavailableError:
             raise store_down() from None
         if caller is None:

@@ -1,0 +1,1 @@
+"""Alarms, without I/O and without a clock."""

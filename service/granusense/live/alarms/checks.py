@@ -1,0 +1,106 @@
+"""What is wrong with a line's outputs at one moment."""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from itertools import permutations
+
+from granusense.config.alarms import ANY_PHASE
+from granusense.config.line import LineSection
+from granusense.live.alarms.alarm import Condition, Finding, Unknown, identity
+from granusense.live.alarms.causes import cause_of
+from granusense.live.alarms.kinds import Kind
+from granusense.live.events import LineState, Output
+from granusense.model.prediction import Prediction, Status
+from granusense.model.units import quantity
+
+
+def link_lost(source: str, trouble: str, line: str | None = None) -> Condition:
+    """A server may serve many lines. A folder belongs to one."""
+    name = identity(Kind.LINK_LOST, *filter(None, [line, source]))
+    server = None if line else source
+    return Condition(
+        name, name, Kind.LINK_LOST, f"the link to {source} is lost", trouble, line, server=server
+    )
+
+
+@dataclass(frozen=True)
+class LineChecks:
+    config: LineSection
+    state: LineState
+    deadband: float
+    active: Set[str]  # the ids of the alarms that are
+    cut_off: bool = False  # from one of its sources, which has an alarm of its own
+    refused: Set[str] = frozenset()  # models, which have one too
+
+    def findings(self) -> Iterator[Finding]:
+        if self.state.run and not self.state.run.id:  # known to be between batches
+            return
+        for name, output in self.state.outputs.items():
+            if not _out_of_phase(output):
+                found = self._limit(name, output), self._validity(name, output), self._agreement(name, output)
+                yield from (finding for finding in found if finding is not None)
+
+    def _limit(self, name: str, output: Output) -> Finding | None:
+        line, phase, value = self.state.line, self.state.phase, output.prediction.value
+        check, by_phase = identity(Kind.LIMIT, line, name), self.config.outputs[name].limits
+        if not by_phase:
+            return None
+        if value is None or (self.config.phase and phase is None and by_phase.keys() != {ANY_PHASE}):
+            return Unknown(check)
+        if not (limits := by_phase.get(phase or ANY_PHASE) or by_phase.get(ANY_PHASE)):
+            return None
+        for side, sign, limit in (("high", 1, limits.high), ("low", -1, limits.low)):
+            if limit is None:
+                continue
+            cause, unit = f"{check}:{side}", output.prediction.unit
+            deadband = self.deadband * abs(limit) if limits.deadband is None else limits.deadband
+            if sign * (value - limit) > (-deadband if cause in self.active else 0):
+                what = f"{name} is {'above' if sign > 0 else 'below'} its limit of {quantity(limit, unit)}"
+                return Condition(check, cause, Kind.LIMIT, what, line=line, output=name)
+        return None
+
+    def _validity(self, name: str, output: Output) -> Finding | None:
+        line = self.state.line
+        check = identity("validity", line, name)
+        if not self.config.outputs[name].models:  # derived from another output, whose alarm says it all
+            return None
+        if output.prediction.status is not Status.VALID:
+            kind, what, fault = Kind.INVALID, f"{name} has no valid value", output.prediction
+        elif faults := [p for p in output.candidates[: output.position - 1] if not _resting(p)]:
+            kind, what, fault = Kind.FALLBACK, f"{name} comes from {output.prediction.model}", faults[0]
+        else:
+            return None
+        if self._has_its_own_alarm(fault):
+            return Unknown(check)
+        cause = cause_of(fault, self.config.tags)
+        alarm = identity("input", line, *cause.name)
+        return Condition(check, alarm, kind, what, fault.reason or "", line, name, advice=cause.advice)
+
+    def _agreement(self, name: str, output: Output) -> Finding | None:
+        check = identity(Kind.DISAGREEMENT, self.state.line, name)
+        speaking = [p for p in output.candidates if not _resting(p)]
+        valid = [p for p in speaking if p.status is Status.VALID]
+        for low, high in permutations(valid, 2):
+            if low.upper is not None and high.lower is not None and low.upper < high.lower:
+                # A bad input that closes one model's gate may only bend another model.
+                if any(o.prediction.status is Status.OUT_OF_MODEL for o in self.state.outputs.values()):
+                    return Unknown(check)
+                why = ", ".join(f"{p.model} said {quantity(p.value or 0, p.unit)}" for p in (low, high))
+                what = f"the models of {name} disagree"
+                return Condition(check, check, Kind.DISAGREEMENT, what, why, self.state.line, name)
+        return Unknown(check) if len(valid) < 2 <= len(speaking) else None
+
+    def _has_its_own_alarm(self, fault: Prediction) -> bool:
+        if fault.status is Status.NO_MODEL:
+            return fault.model in self.refused
+        return self.cut_off and fault.status in (Status.STALE, Status.NO_DATA)
+
+
+def _resting(prediction: Prediction) -> bool:
+    return prediction.status is Status.OUT_OF_PHASE
+
+
+def _out_of_phase(output: Output) -> bool:
+    """No model that is in service covers this phase."""
+    models = [p for p in output.candidates or [output.prediction] if p.status is not Status.NO_MODEL]
+    return bool(models) and all(map(_resting, models))

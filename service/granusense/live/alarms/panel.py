@@ -1,0 +1,91 @@
+"""The alarms' state machine. Times are steady seconds, which become UTC only where people see them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import timedelta
+
+from granusense.config.alarms import AlarmsSection
+from granusense.live.alarms.alarm import Alarm, Change, Condition, Finding
+from granusense.live.alarms.delays import Delays
+from granusense.live.snapshot import ToUTC
+
+
+class Panel:
+    def __init__(self, section: AlarmsSection, to_utc: ToUTC, tell: Callable[[Change], None]) -> None:
+        self.alarms: dict[str, Alarm] = {}  # those that are active, unacknowledged or shelved
+        self._delays, self._to_utc, self._tell = Delays(section), to_utc, tell
+
+    @property
+    def active(self) -> set[str]:
+        return {alarm.id for alarm in self.alarms.values() if alarm.active}
+
+    def worst_first(self) -> list[Alarm]:
+        return sorted(self.alarms.values(), key=_urgency)
+
+    def restore(self, alarms: Iterable[Alarm]) -> None:
+        """From before a restart. One that was active stays so until its checks say otherwise."""
+        for alarm in alarms:
+            if self.alarms.setdefault(alarm.id, alarm) is alarm and alarm.active:
+                for condition in alarm.conditions:
+                    self._delays.standing.setdefault(condition.check, condition)
+
+    def observe(self, now: float, findings: Iterable[Finding]) -> None:
+        self._delays.look(now, findings)
+        causes: dict[str, list[Condition]] = {}
+        for condition in sorted(
+            self._delays.standing.values(), key=lambda c: (c.kind.priority.rank, c.check)
+        ):
+            causes.setdefault(condition.cause, []).append(condition)
+        for cause, conditions in causes.items():
+            self._stand(now, self.alarms.get(cause), tuple(conditions))
+        for cause in sorted(self.active - causes.keys()):
+            self._change("clear", now, replace(self.alarms[cause], active=False))
+        for alarm in list(self.alarms.values()):
+            if alarm.shelved_until and alarm.shelved_until <= self._to_utc(now):
+                self.unshelve(now, alarm.id, None)
+
+    def acknowledge(self, now: float, alarm_id: str, who: str) -> Alarm:
+        alarm = self.alarms[alarm_id]
+        if alarm.acknowledged_by:
+            return alarm
+        return self._change("acknowledge", now, replace(alarm, acknowledged_by=who), who)
+
+    def shelve(self, now: float, alarm_id: str, who: str, minutes: float, reason: str) -> Alarm:
+        until = self._to_utc(now) + timedelta(minutes=minutes)
+        return self._change("shelve", now, replace(self.alarms[alarm_id], shelved_until=until), who, reason)
+
+    def unshelve(self, now: float, alarm_id: str, who: str | None) -> Alarm:
+        """One that is still active asks for attention again."""
+        alarm = self.alarms[alarm_id]
+        if not alarm.shelved_until:
+            return alarm
+        seen_by = None if alarm.active else alarm.acknowledged_by
+        return self._change("unshelve", now, replace(alarm, shelved_until=None, acknowledged_by=seen_by), who)
+
+    def _stand(self, now: float, old: Alarm | None, conditions: tuple[Condition, ...]) -> None:
+        if old is None or not old.active:
+            shelved_until = old.shelved_until if old else None
+            self._change("raise", now, Alarm(conditions, self._to_utc(now), shelved_until=shelved_until))
+        elif conditions != old.conditions:
+            new = replace(old, conditions=conditions)
+            # What was acknowledged was something less.
+            worse = new.worst.kind.priority.rank < old.worst.kind.priority.rank
+            if worse or not set(new.outputs) <= set(old.outputs):
+                new = replace(new, acknowledged_by=None)
+            self._change("update", now, new)
+
+    def _change(
+        self, event: str, now: float, alarm: Alarm, who: str | None = None, reason: str | None = None
+    ) -> Alarm:
+        listed = alarm.active or not alarm.acknowledged_by or alarm.shelved_until is not None
+        if listed:
+            self.alarms[alarm.id] = alarm
+        else:
+            del self.alarms[alarm.id]
+        self._tell(Change(event, self._to_utc(now), alarm, listed, who, reason))
+        return alarm
+
+
+def _urgency(alarm: Alarm) -> tuple[bool, bool, int, bool, float]:
+    shelved, seen = bool(alarm.shelved_until), bool(alarm.acknowledged_by)
+    return shelved, not alarm.active, alarm.worst.kind.priority.rank, seen, -alarm.since.timestamp()

@@ -1,0 +1,1 @@
+"""Runs the alarms of the whole service."""

@@ -1,0 +1,104 @@
+"""What is wrong with the service and its lines at one moment."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+from granusense.config.alarms import AlarmsSection
+from granusense.config.line import FOLDER
+from granusense.live.alarms.alarm import Condition, Finding, Unknown, identity
+from granusense.live.alarms.checks import LineChecks, link_lost
+from granusense.live.alarms.kinds import Kind
+from granusense.runtime.drift import DriftWatch
+from granusense.runtime.folder.source import FolderSource
+from granusense.runtime.runner import LineRunner
+from granusense.store.spool import Spool
+
+
+class Link(Protocol):
+    trouble: str | None
+    skewed: bool
+
+
+class Writer(Protocol):
+    trouble: str | None
+    place: tuple[str, str, str]  # line, output and server
+
+
+class Certificates(Protocol):
+    expiries: dict[str, datetime]
+
+
+@dataclass(frozen=True)
+class Health:
+    section: AlarmsSection
+    runners: Mapping[str, LineRunner]
+    links: Mapping[str, Link]
+    folders: Mapping[str, FolderSource]
+    writers: Sequence[Writer]
+    refusals: Mapping[str, str]  # by model
+    drift: DriftWatch
+    certificates: Certificates
+    spool: Spool
+
+    def findings(self, active: Set[str]) -> Iterator[Finding]:
+        yield from self._links()
+        yield from self._lines(active)
+        yield from self._writers()
+        yield from self._models()
+        yield from self._certificates()
+        if trouble := self.spool.trouble:
+            yield Condition(Kind.STORE, Kind.STORE, Kind.STORE, "records are not being stored", trouble)
+
+    def _links(self) -> Iterator[Finding]:
+        for server, link in self.links.items():
+            skew = identity(Kind.CLOCK_SKEW, server)
+            if link.trouble:
+                yield link_lost(server, link.trouble)
+                yield Unknown(skew)
+            elif link.skewed:
+                yield Condition(skew, skew, Kind.CLOCK_SKEW, f"the clock of {server} is off", server=server)
+
+    def _lines(self, active: Set[str]) -> Iterator[Finding]:
+        lost = {server for server, link in self.links.items() if link.trouble}
+        for line, runner in self.runners.items():
+            cut_off = not lost.isdisjoint(runner.config.sources.values())
+            if line in self.folders and (trouble := self.folders[line].trouble):
+                cut_off = True
+                yield link_lost(FOLDER, trouble, line)
+            deadband, refused = self.section.deadband, self.refusals.keys()
+            yield from LineChecks(runner.config, runner.state, deadband, active, cut_off, refused).findings()
+
+    def _writers(self) -> Iterator[Finding]:
+        for writer in self.writers:
+            line, output, server = writer.place
+            check = identity(Kind.WRITE_BACK, line, output)
+            if self.links[server].trouble:
+                yield Unknown(check)
+            elif writer.trouble:
+                cause, what = (
+                    identity(Kind.WRITE_BACK, line, server),
+                    f"{output} cannot be written to {server}",
+                )
+                yield Condition(check, cause, Kind.WRITE_BACK, what, writer.trouble, line, output, server)
+
+    def _models(self) -> Iterator[Finding]:
+        for model, reason in self.refusals.items():
+            check = identity(Kind.MODEL_REFUSED, model)
+            yield Condition(check, check, Kind.MODEL_REFUSED, f"{model}.gsm was refused", reason)
+        for line, output, model, drifting in self.drift.verdicts():
+            check = identity(Kind.DRIFT, line, output, model)
+            if drifting is None:
+                yield Unknown(check)
+            elif drifting:
+                what = f"{output} from {model} has drifted from the lab's results"
+                yield Condition(check, identity(Kind.DRIFT, line, model), Kind.DRIFT, what, "", line, output)
+
+    def _certificates(self) -> Iterator[Finding]:
+        horizon = datetime.now(UTC) + timedelta(days=self.section.certificate_days)
+        for file, expires in self.certificates.expiries.items():
+            if expires < horizon:
+                check = identity(Kind.CERTIFICATE, file)
+                what = f"a certificate is valid only until {expires:%Y-%m-%d}"
+                yield Condition(check, check, Kind.CERTIFICATE, what, file)

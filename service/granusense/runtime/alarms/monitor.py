@@ -1,0 +1,98 @@
+"""The task that keeps the alarms current, stores their changes and tells whoever listens."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import structlog
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from granusense.live.alarms.alarm import Change
+from granusense.live.alarms.panel import Panel
+from granusense.runtime import clock
+from granusense.runtime.alarms.health import Health
+from granusense.store import alarms
+from granusense.store.database import Database, StoreUnavailableError
+
+log = structlog.get_logger()
+
+LOOK_EVERY = 0.25
+RESTORE_EVERY = 2.0
+
+
+class AlarmMonitor(Collector):
+    def __init__(self, health: Health, database: Database) -> None:
+        self.panel = Panel(health.section, clock.to_utc, self._tell)
+        self.working = True
+        self._health, self._database = health, database
+        self._listeners: set[asyncio.Event] = set()
+
+    async def run(self) -> None:
+        restoring = asyncio.create_task(self._restore())
+        try:
+            # So that a shelved alarm is not raised anew. A store that is down must not hold up the others.
+            await asyncio.wait([restoring], timeout=RESTORE_EVERY)
+            while True:
+                self._look()
+                await asyncio.sleep(LOOK_EVERY)
+        finally:
+            restoring.cancel()
+
+    @contextmanager
+    def listening(self) -> Iterator[asyncio.Event]:
+        """An event that is set at each change."""
+        changed = asyncio.Event()
+        self._listeners.add(changed)
+        try:
+            yield changed
+        finally:
+            self._listeners.remove(changed)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(
+            "granusense_alarm",
+            "1 while an alarm is active and not shelved.",
+            labels=["line", "output", "kind", "priority", "server"],
+        )
+        series = {
+            (a.worst.line or "", a.output or "", a.worst.kind, a.worst.kind.priority, a.worst.server or "")
+            for a in list(self.panel.alarms.values())
+            if a.active and not a.shelved_until
+        }
+        for labels in sorted(series):
+            family.add_metric([str(label) for label in labels], 1)
+        yield family
+        yield GaugeMetricFamily("granusense_alarms_up", "1 while alarms are worked out.", float(self.working))
+
+    def _look(self) -> None:
+        try:
+            self.panel.observe(clock.now(), self._health.findings(self.panel.active))
+            self.working = True
+        except Exception:  # predictions matter more, and would stop with this task
+            if self.working:
+                log.exception("alarms cannot be worked out")
+            self.working = False
+
+    async def _restore(self) -> None:
+        while True:
+            try:
+                self.panel.restore(await self._database.read(alarms.listed))
+                break
+            except StoreUnavailableError:
+                await asyncio.sleep(RESTORE_EVERY)
+            except Exception:
+                log.exception("earlier alarms cannot be restored")
+                break
+        self._wake_listeners()
+
+    def _tell(self, change: Change) -> None:
+        self._health.spool.later(partial(alarms.record, change))
+        say = log.warning if change.event == "raise" else log.info
+        say("alarm", change=change.event, id=change.alarm.id, message=change.alarm.message)
+        self._wake_listeners()
+
+    def _wake_listeners(self) -> None:
+        for changed in self._listeners:
+            changed.set()

@@ -1,0 +1,115 @@
+"""Routes for the alarms."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect
+from pydantic import BaseModel, ConfigDict, Field
+
+from granusense.live.alarms.kinds import Kind, Priority
+from granusense.runtime import clock
+from granusense.runtime.alarms.monitor import AlarmMonitor
+from granusense.store import alarms
+from granusense.store.database import Database
+from granusense.web.access import Operator
+from granusense.web.problems import find, json_response
+
+LONGEST_SHELVING = 12 * 60  # minutes: a shift
+
+
+class AlarmAnswer(BaseModel):
+    id: str
+    line: str | None
+    output: str | None = Field(description="Null unless it concerns exactly one.")
+    outputs: list[str]
+    server: str | None
+    kind: Kind
+    priority: Priority
+    message: str
+    advice: str = Field(description="What to check.")
+    since: datetime
+    active: bool
+    acknowledged_by: str | None
+    shelved_until: datetime | None
+
+
+class AlarmList(BaseModel):
+    items: list[AlarmAnswer]
+
+
+class AlarmEvent(AlarmAnswer):
+    time: datetime
+    event: str = Field(description="raise, update, clear, acknowledge, shelve or unshelve.")
+    who: str | None
+    reason: str | None
+
+
+class AlarmEventPage(BaseModel):
+    items: list[AlarmEvent]
+    next: str | None = Field(description="The cursor of the next page.")
+
+
+class Shelving(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, str_strip_whitespace=True)
+
+    minutes: float = Field(gt=0, le=LONGEST_SHELVING, strict=True)
+    reason: str = Field(max_length=500, pattern=r"^[^\x00]+$")
+
+
+def alarm_routes(monitor: AlarmMonitor, database: Database) -> APIRouter:
+    router, panel = APIRouter(prefix="/api/v1/alarms", tags=["alarms"]), monitor.panel
+
+    def listing() -> dict[str, Any]:
+        return {"items": [alarm.as_json() for alarm in panel.worst_first()]}
+
+    def known(alarm: str) -> str:
+        return find("alarm", alarm, panel.alarms).id
+
+    async def keep_sending(socket: WebSocket) -> None:
+        """A slow client skips to the newest list."""
+        with monitor.listening() as changed, suppress(WebSocketDisconnect, RuntimeError):
+            while True:
+                changed.clear()
+                await socket.send_text(orjson.dumps(listing()).decode())
+                await changed.wait()
+
+    @router.get("", response_model=AlarmList)
+    async def every_alarm() -> Response:
+        """Those that are active, unacknowledged or shelved, worst first."""
+        return json_response(listing())
+
+    @router.websocket("/stream")
+    async def alarm_stream(socket: WebSocket) -> None:
+        await socket.accept()
+        sending = asyncio.create_task(keep_sending(socket))
+        try:
+            while (await socket.receive())["type"] != "websocket.disconnect":
+                pass
+        finally:
+            sending.cancel()
+
+    @router.get("/history", response_model=AlarmEventPage)
+    async def alarm_history(
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        cursor: Annotated[int | None, Query(ge=0, le=2**53)] = None,
+    ) -> Response:
+        """Newest first."""
+        return json_response(await database.read(alarms.page, limit, cursor))
+
+    @router.post("/{alarm}/acknowledge", response_model=AlarmAnswer)
+    async def acknowledge(alarm: str, caller: Operator) -> Response:
+        return json_response(panel.acknowledge(clock.now(), known(alarm), caller.name).as_json())
+
+    @router.post("/{alarm}/shelve", response_model=AlarmAnswer)
+    async def shelve(alarm: str, body: Shelving, caller: Operator) -> Response:
+        shelved = panel.shelve(clock.now(), known(alarm), caller.name, body.minutes, body.reason)
+        return json_response(shelved.as_json())
+
+    @router.post("/{alarm}/unshelve", response_model=AlarmAnswer)
+    async def unshelve(alarm: str, caller: Operator) -> Response:
+        return json_response(panel.unshelve(clock.now(), known(alarm), caller.name).as_json())
+
+    return router
