@@ -42,8 +42,7 @@ def _describe(
     config: LineSection, state: LineState, models: dict[str, Model], snapshots: Sequence[Snapshot]
 ) -> dict[str, Any]:
     outputs = {
-        name: {"limits": {}, "end_point": None}
-        | config.outputs[name].model_dump(mode="json", include={"limits", "end_point"})
+        name: config.outputs[name].model_dump(mode="json", include={"models", "limits", "end_point"})
         | {"advice": advice(output), "contributions": contributions(output, models, snapshots)}
         for name, output in state.outputs.items()
     }

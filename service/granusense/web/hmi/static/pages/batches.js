@@ -1,0 +1,52 @@
+// `#/batches/<line>` lists a line's batches beside their overlay; a further part names one for its report.
+
+import { get, path } from "../api.js";
+import { dateTime, duration, h, notify } from "../dom.js";
+import { MOST_OVERLAID, overlay } from "./batches/overlay.js";
+import { mountReport } from "./batches/report.js";
+import { pagedTable } from "./records/paged.js";
+import { note, panel, tabs } from "./records/parts.js";
+
+const OVERLAID_AT_FIRST = 3;
+
+export async function mount(root, { parts: [named, batch], run }) {
+  if (batch) return mountReport(root, named, batch, run);
+  const lines = await get("/lines");
+  const state = named ? await get(path`/lines/${named}/latest`) : lines[0];
+  const { line } = state;
+  const plots = overlay(line, Object.keys(state.outputs));
+
+  function tick(item) {
+    function onchange({ target }) {
+      if (!target.checked) plots.remove(item);
+      else if (!plots.add(item)) {
+        target.checked = false;
+        notify(`At most ${MOST_OVERLAID} batches can be told apart. Take one out first.`);
+      }
+    }
+    const label = `Overlay ${item.batch}`;
+    return h("label", {}, h("input", { type: "checkbox", "aria-label": label, checked: plots.has(item), onchange }));
+  }
+
+  async function fetchPage(cursor) {
+    const page = await get(path`/lines/${line}/batches`, { cursor, limit: 50 });
+    if (!cursor) page.items.slice(0, OVERLAID_AT_FIRST).forEach(plots.add);
+    return page;
+  }
+
+  const report = (item) => h("a", { href: path`#/batches/${line}/${item.batch}?run=${item.run}` }, item.batch);
+  const length = ({ start, end }) => (end ? duration((Date.parse(end) - Date.parse(start)) / 1000) : "not ended");
+  const columns = [
+    ["Overlay", tick, "tight"],
+    ["Batch", report, "prose"],
+    ["Start", (item) => dateTime(item.start), "tight"],
+    ["Length", length, "number"],
+  ];
+  const list = pagedTable(columns, fetchPage, "No batch has been recorded on this line.");
+  const choice = lines.length > 1 && tabs("Lines", lines.map((l) => [l.line, path`#/batches/${l.line}`]), line);
+  const listed = panel("Past batches", note("A batch's name leads to its report."), list.element);
+  const toolbar = h("div", { class: "toolbar" }, h("h1", {}, `Batches of ${line}`), choice);
+  root.append(h("div", { class: "stack" }, toolbar, h("div", { class: "batch-browser" }, listed, plots.element)));
+  list.reload();
+  return plots.destroy;
+}

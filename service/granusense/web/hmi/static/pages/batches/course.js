@@ -1,0 +1,16 @@
+// An output's course over one batch, in minutes since its start.
+
+import { get, path } from "../../api.js";
+
+export const BATCH_TIME = { min: 0, label: "Minutes since the batch's start" };
+
+export const minutesSince = (start) => (time) => (Date.parse(time) - Date.parse(start)) / 60_000;
+
+export async function course(line, output, { batch, run, start }) {
+  const { unit, segments } = await get(path`/lines/${line}/trend`, { output, batch, run, points: 300 });
+  const at = minutesSince(start);
+  const extremes = (p) => [[at(p.min_time), p.min], [at(p.max_time), p.max]].sort((a, b) => a[0] - b[0]);
+  const interval = (p) => [p.start, p.end].map((time) => [at(time), p.lower, p.upper]);
+  const withGaps = (rows) => segments.flatMap((segment) => [...segment.flatMap(rows), null]);
+  return { unit, values: withGaps(extremes), intervals: withGaps(interval) };
+}

@@ -1,0 +1,118 @@
+// One batch on a page that prints.
+
+import { get, path, url } from "../../api.js";
+import { chart } from "../../chart.js";
+import { dateTime, duration, h, number, priority, sentence, words } from "../../dom.js";
+import { now } from "../../live.js";
+import { facts, flag, note, panel, percent, quantity, signed, table } from "../records/parts.js";
+import { alarmsDuring } from "./alarms.js";
+import { BATCH_TIME, course, minutesSince } from "./course.js";
+
+const interval = (p) => (p?.lower == null ? number(null) : `${number(p.lower)} to ${quantity(p.upper, p.unit)}`);
+
+function endValues({ outputs, longest_silence }) {
+  function age({ last_valid: last }) {
+    if (!last) return flag("Never valid");
+    const early = last.seconds_before_end > longest_silence;
+    return [dateTime(last.time), early && note(flag(`${duration(last.seconds_before_end)} before the end`))];
+  }
+  const model = (used) => h("div", {}, `${used.model} ${used.model_id} (${used.valid_predictions})`);
+  const columns = [
+    ["Output", (output) => words(output.name)],
+    ["Last valid", ({ last_valid: last }) => h("b", {}, quantity(last?.value, last?.unit)), "number"],
+    ["Interval", (output) => interval(output.last_valid), "number"],
+    ["Measured", age],
+    ["Time valid", (output) => percent(output.valid_share), "number"],
+    ["Models (valid values)", (output) => output.models.map(model)],
+  ];
+  const items = Object.entries(outputs).map(([name, output]) => ({ name, ...output }));
+  return table(columns, items, "No predictions are stored for this batch.");
+}
+
+function agreement({ value, prediction }) {
+  if (prediction?.value == null) return "No valid prediction";
+  return prediction.lower <= value && value <= prediction.upper ? "Inside" : flag("Outside");
+}
+
+const LAB = [
+  ["Sample", (result) => result.label, "prose"],
+  ["Drawn", (result) => dateTime(result.drawn)],
+  ["Output", (result) => words(result.output)],
+  ["Lab", (result) => quantity(result.value, result.unit), "number"],
+  ["Predicted", (result) => quantity(result.prediction?.value, result.unit), "number"],
+  ["Predicted − lab", (result) => signed(result.difference, result.unit), "number"],
+  ["Interval", agreement],
+];
+const ALARMS = [
+  ["Priority", (alarm) => priority(alarm.priority), "tight"],
+  ["Raised", (alarm) => dateTime(alarm.since), "tight"],
+  ["Cleared", (alarm) => (alarm.cleared ? dateTime(alarm.cleared) : "Not yet"), "tight"],
+  ["Alarm", (alarm) => sentence(alarm.message), "prose"],
+  ["Acknowledged", (alarm) => alarm.acknowledged_by ?? "No"],
+];
+const PHASES = [
+  ["Phase", (phase) => phase.phase],
+  ["Start", (phase) => dateTime(phase.start)],
+  ["End", (phase) => dateTime(phase.end)],
+  ["Length", (phase) => duration(60 * minutesSince(phase.start)(phase.end)), "number"],
+];
+
+async function trend(summary, output) {
+  const { unit, values, intervals } = await course(summary.line, output, summary);
+  const at = minutesSince(summary.start);
+  const results = summary.lab.filter((result) => result.output === output);
+  const plot = chart(`${output} over the batch`);
+  plot.draw({
+    x: { ...BATCH_TIME, max: summary.seconds / 60 },
+    y: { label: words(output) + (unit ? ` (${unit})` : "") },
+    lines: [{ points: values }],
+    bands: [{ points: intervals }],
+    points: results.map((result) => ({ x: at(result.drawn), y: result.value, title: result.label })),
+    phases: summary.phases.map(({ phase, start, end }) => ({ from: at(start), to: end && at(end), label: phase })),
+    empty: `No valid values of ${words(output)}`,
+  });
+  return plot;
+}
+
+function heading(summary, simulated) {
+  const { line, batch, start, end, runs } = summary;
+  const caution = (text) => h("p", { class: "caution" }, text);
+  const download = url(path`/lines/${line}/export`, { batch, ...(runs.length > 1 && { start, end }) });
+  const buttons = h(
+    "div",
+    { class: "row no-print" },
+    h("a", { class: "button", href: path`#/batches/${line}` }, "All batches"),
+    h("a", { class: "button", href: download }, "Download CSV"),
+    h("button", { class: "primary", onclick: () => print() }, "Print"),
+  );
+  const times = [["Start", dateTime(start)], ["End", dateTime(end)], ["Length", duration(summary.seconds)]];
+  return [
+    h("div", { class: "toolbar" }, h("h1", {}, `Batch report: ${batch}`), buttons),
+    facts(["Line", line], ...times, ["Report made", dateTime(now())], ["Time zone", Intl.DateTimeFormat().resolvedOptions().timeZone]),
+    simulated && caution("SIMULATED: a model of this line was made from simulated data."),
+    !end && caution("This batch has not ended, so its last values are no end values."),
+    !summary.start_seen && caution("The start was not seen. The report begins when the batch was first noticed."),
+    runs.length > 1 && caution(`This name was used ${runs.length} times. This is use ${runs.indexOf(summary.run) + 1}.`),
+  ];
+}
+
+export async function mountReport(root, line, batch, run) {
+  const summary = await get(path`/lines/${line}/summary`, { batch, run });
+  const [detail, alarms, ...plots] = await Promise.all([
+    get(path`/lines/${line}/detail`).catch(() => null), // a line that has left the configuration has none
+    alarmsDuring(line, summary),
+    ...Object.keys(summary.outputs).map((output) => trend(summary, output)),
+  ]);
+  document.title = `Batch ${batch} · ${line}`; // also the name and the header of a printout
+  const key = note("The band is the interval, a diamond a lab result, and a gap a time without a valid value.");
+  const sections = [
+    h("section", { class: "panel stack" }, heading(summary, detail?.simulated)),
+    panel("End values", endValues(summary)),
+    plots.length > 0 && panel("Course", key, plots.map((plot) => plot.element)),
+    panel("Lab results", table(LAB, summary.lab, "None.")),
+    panel("Alarms", table(ALARMS, alarms, "None.")),
+    panel("Phases", table(PHASES, summary.phases, "None were recorded.")),
+  ];
+  root.append(h("article", { class: "batch-report stack" }, sections));
+  return () => plots.forEach((plot) => plot.destroy());
+}

@@ -1,0 +1,60 @@
+// `#/models/<name>`: a model's versions, its shadow against the live one, and its record against the lab.
+
+import { get, path, url } from "../api.js";
+import { h } from "../dom.js";
+import { actions } from "./models/actions.js";
+import { comparison } from "./models/comparison.js";
+import { controlChart } from "./models/control-chart.js";
+import { versionSteps, versionTable } from "./models/versions.js";
+import { empty, panel, slot, tabs } from "./records/parts.js";
+
+/** From the configuration, so that a model without a live version can be given one. */
+async function everyUse() {
+  async function usesOn({ line }) {
+    const { outputs } = await get(path`/lines/${line}/detail`);
+    return Object.entries(outputs).flatMap(([output, { models }]) => models.map((name) => ({ name, line, output })));
+  }
+  return (await Promise.all((await get("/lines")).map(usesOn))).flat();
+}
+
+export async function mount(root, { parts: [named] }) {
+  const [uses, running] = await Promise.all([everyUse(), get("/models")]);
+  const names = [...new Set([...uses, ...running].map((model) => model.name))];
+  const name = named || names[0];
+  const own = uses.filter((use) => use.name === name);
+  const charts = own.map(controlChart);
+  const content = slot();
+  const refresh = () => content.load(describe);
+  const may = actions(name, refresh);
+
+  async function describe() {
+    const [ledger, reports, models] = await Promise.all([path`/models/${name}/versions`, "/reports", "/models"].map((route) => get(route)));
+    const units = models.find((model) => model.name === name)?.targets ?? {};
+    const report = reports.includes(name)
+      ? h("a", { class: "button", href: url(path`/reports/${name}`), target: "_blank" }, "Calibration report")
+      : h("span", { class: "muted" }, "No calibration report lies beside the live version.");
+    const buttons = h(
+      "div",
+      { class: "row" },
+      h("button", { onclick: may.upload }, "Upload a version"),
+      ledger.previous && h("button", { onclick: () => may.rollBack(ledger.previous) }, "Roll back"),
+      ledger.live && report,
+    );
+    const lines = [...new Set(own.map((use) => use.line))];
+    const evidence = [
+      ledger.live && ledger.shadow && lines.map((line) => comparison(name, line, ledger, units)),
+      ledger.live && charts.map((chart) => chart.show(ledger.live)),
+    ];
+    return [
+      panel(`Versions of ${name}`, versionTable(name, ledger, may), buttons),
+      h("div", { class: "columns" }, evidence),
+      panel("Steps taken", versionSteps(ledger)),
+    ];
+  }
+
+  const choice = tabs("Models", names.map((other) => [other, path`#/models/${other}`]), name);
+  const toolbar = h("div", { class: "toolbar" }, h("h1", {}, "Models"), choice);
+  root.append(h("div", { class: "stack" }, toolbar, name ? content.element : empty("No line uses a model.")));
+  if (name) refresh();
+  return () => charts.forEach((chart) => chart.destroy());
+}
