@@ -27,6 +27,7 @@ bench: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.cross_validation
 	$(BIN)/python -m benchmarks.selection
 	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.alarms
 
 # Pins the newest versions that pyproject.toml allows, for every platform.
 constraints: $(BIN)/python

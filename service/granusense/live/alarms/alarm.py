@@ -25,6 +25,7 @@ class Condition:
     output: str | None = None
     server: str | None = None
     advice: str | None = None
+    gated: bool = False  # only a model's gate says so
 
 
 class Unknown(NamedTuple):

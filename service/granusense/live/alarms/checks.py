@@ -42,12 +42,13 @@ class LineChecks:
 
     def _limit(self, name: str, output: Output) -> Finding | None:
         line, phase, value = self.state.line, self.state.phase, output.prediction.value
-        check, by_phase = identity(Kind.LIMIT, line, name), self.config.outputs[name].limits
+        check = identity(Kind.LIMIT, line, name)
+        by_phase = {key.casefold(): limits for key, limits in self.config.outputs[name].limits.items()}
         if not by_phase:
             return None
         if value is None or (self.config.phase and phase is None and by_phase.keys() != {ANY_PHASE}):
             return Unknown(check)
-        if not (limits := by_phase.get(phase or ANY_PHASE) or by_phase.get(ANY_PHASE)):
+        if not (limits := by_phase.get((phase or "").strip().casefold()) or by_phase.get(ANY_PHASE)):
             return None
         for side, sign, limit in (("high", 1, limits.high), ("low", -1, limits.low)):
             if limit is None:
@@ -66,15 +67,19 @@ class LineChecks:
             return None
         if output.prediction.status is not Status.VALID:
             kind, what, fault = Kind.INVALID, f"{name} has no valid value", output.prediction
-        elif faults := [p for p in output.candidates[: output.position - 1] if not _resting(p)]:
+        elif faults := [p for p in output.candidates[: output.position - 1] if _failing(p)]:
             kind, what, fault = Kind.FALLBACK, f"{name} comes from {output.prediction.model}", faults[0]
+        elif faults := [p for p in output.candidates[output.position :] if _failing(p)]:
+            # A biased sensor may show nowhere else, as long as the first model does not use it.
+            kind, what, fault = Kind.FALLBACK, f"{name} cannot fall back on {faults[0].model}", faults[0]
         else:
             return None
         if self._has_its_own_alarm(fault):
             return Unknown(check)
         cause = cause_of(fault, self.config.tags)
-        alarm = identity("input", line, *cause.name)
-        return Condition(check, alarm, kind, what, fault.reason or "", line, name, advice=cause.advice)
+        alarm, gated = identity("input", line, *cause.name), fault.status is Status.OUT_OF_MODEL
+        why = fault.reason or ""
+        return Condition(check, alarm, kind, what, why, line, name, advice=cause.advice, gated=gated)
 
     def _agreement(self, name: str, output: Output) -> Finding | None:
         check = identity(Kind.DISAGREEMENT, self.state.line, name)
@@ -98,6 +103,10 @@ class LineChecks:
 
 def _resting(prediction: Prediction) -> bool:
     return prediction.status is Status.OUT_OF_PHASE
+
+
+def _failing(prediction: Prediction) -> bool:
+    return prediction.status not in (Status.VALID, Status.OUT_OF_PHASE)
 
 
 def _out_of_phase(output: Output) -> bool:

@@ -36,6 +36,8 @@ class Delays:
     def _delay(self, condition: Condition | None) -> float:
         if condition is None:
             return self._section.off_delay
+        if condition.gated:
+            return self._section.gate_delay
         return self._section.on_delay if condition.kind.from_predictions else self._section.service_delay
 
 

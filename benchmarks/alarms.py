@@ -1,0 +1,142 @@
+"""False and missed alarms on simulated batches, with the demo's models and limits and the default delays."""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from granusense.calibration.calibrate import calibrate
+from granusense.config.alarms import AlarmsSection
+from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
+from granusense.config.service import Config
+from granusense.demo.workspace import missing_recipes, write_config
+from granusense.files.settings import read_settings
+from granusense.live.alarms.alarm import Change
+from granusense.live.alarms.checks import LineChecks, link_lost
+from granusense.live.alarms.panel import Panel
+from granusense.live.events import Delivery, Event, Loss, Reading
+from granusense.live.line import Line
+from granusense.model.model import Model
+from granusense.model.prediction import bad_input
+from granusense.model.spectrum import Spectrum
+from granusense.simulator.batch import Batch
+from granusense.simulator.faults import Faults
+from granusense.simulator.scales import scale_named
+from granusense.simulator.spectrometer import Spectrometer
+
+STEP = 5.0
+FAULT_LASTS = 600.0
+FAULTS = (
+    "fouled-probe",
+    "bias:product_temperature:5",
+    "bias:exhaust_air_humidity:15",
+    "dead:product_temperature",
+    "lost-link:inf",
+)
+
+
+class Setup(NamedTuple):
+    config: LineSection
+    models: list[Model]
+
+
+class Raised(NamedTuple):
+    after: float  # seconds from the start of what was watched
+    kind: str
+    message: str
+
+
+def demo_setup(folder: Path) -> Setup:
+    models = [calibrate(recipe, jobs=1).model for recipe in missing_recipes(folder)]
+    config = read_settings(write_config(folder, "opc.tcp://127.0.0.1:4840", 0, STEP), Config)
+    return Setup(config.lines["fbg1"], models)
+
+
+def normal_batch(setup: Setup, seed: int, number: int) -> list[Raised]:
+    batch = Batch(seed, number, scale_named("pilot"))
+    return _watch(setup, batch, 0, batch.duration + STEP, Faults())
+
+
+def faulty_batch(setup: Setup, seed: int, number: int, fault: str) -> list[Raised]:
+    """The fault strikes somewhere in spraying or drying, at another place in each batch."""
+    batch, faults = Batch(seed, number, scale_named("pilot")), Faults()
+    faults.inject(fault)
+    covered = [t for t in range(0, int(batch.duration), 60) if batch.phase(t) in ("spraying", "drying")]
+    start = covered[0] + (number * 0.618 % 1) * (covered[-1] - FAULT_LASTS - covered[0])
+    return _watch(setup, batch, start, start + FAULT_LASTS, faults)
+
+
+def _watch(setup: Setup, batch: Batch, start: float, stop: float, faults: Faults) -> list[Raised]:
+    line, section, changes = Line("fbg1", setup.config, _utc), AlarmsSection(), list[Change]()
+    panel, spectrometer = Panel(section, _utc, changes.append), Spectrometer(256)
+    for model in setup.models:
+        line.install(model)
+    for step in count(-2):  # the line first sees a healthy plant
+        if (now := start + step * STEP) > stop:
+            break
+        event = _event(batch, now, spectrometer, faults if step >= 0 else Faults())
+        line.intake.take(event)
+        list(line.advance(now, period_over=True))
+        lost = [link_lost(event.source, event.reason)] if isinstance(event, Loss) else []
+        checks = LineChecks(setup.config, line.state, section.deadband, panel.active, cut_off=bool(lost))
+        panel.observe(now, [*lost, *checks.findings()])
+    raises = (change for change in changes if change.event == "raise")
+    return [Raised(c.time.timestamp() - start, c.alarm.worst.kind, c.alarm.message) for c in raises]
+
+
+def _event(batch: Batch, now: float, spectrometer: Spectrometer, faults: Faults) -> Event:
+    if faults.link_lost:
+        return Loss("plc", "the link to plc is down")
+    return Delivery("plc", now, list(_readings(batch, now, spectrometer, faults)))
+
+
+def _readings(batch: Batch, now: float, spectrometer: Spectrometer, faults: Faults) -> Iterator[Reading]:
+    phase = batch.phase(now)
+    yield Reading(BATCH, now, "" if phase == "idle" else batch.id)
+    yield Reading(PHASE, now, phase)
+    for tag, value in batch.tags(now).items():
+        if tag in faults.dead_sensors:
+            yield Reading(tag, now, bad_input(f"{tag} has Bad quality (BadSensorFailure)"))
+        else:
+            yield Reading(tag, now, float(value) + faults.biases.get(tag, 0))
+    yield Reading(SPECTRUM, now, Spectrum(batch.spectrum(now, spectrometer, fouled=faults.fouled_probe)))
+
+
+def _utc(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=2027, help="the models are calibrated on seed 0")
+    parser.add_argument("--batches", type=int, default=50)
+    parser.add_argument("--trials", type=int, default=10, help="of each fault")
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        setup = demo_setup(Path(folder))
+
+    false = [(n, a) for n in range(1, options.batches + 1) for a in normal_batch(setup, options.seed, n)]
+    print(f"Simulated, seed {options.seed}. False alarms in {options.batches} normal batches: {len(false)}")
+    for number, alarm in false:
+        print(f"  batch {number}, at {alarm.after:.0f} s: {alarm.message}")
+    print("\n| Fault | Alarmed | With one alarm | Kinds | Median and longest delay |\n|---|---|---|---|---|")
+    for fault in FAULTS:
+        trials = [faulty_batch(setup, options.seed, n, fault) for n in range(1, options.trials + 1)]
+        delays = [alarms[0].after for alarms in trials if alarms]
+        kinds = Counter(alarm.kind for alarms in trials for alarm in alarms)
+        print(
+            f"| `{fault}` | {len(delays)} of {len(trials)} | {sum(len(alarms) == 1 for alarms in trials)} "
+            f"| {', '.join(kinds)} | {f'{median(delays):.0f} s, {max(delays):.0f} s' if delays else ''} |"
+        )
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
