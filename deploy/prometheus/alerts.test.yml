@@ -41,6 +41,25 @@ tests:
                 its target.
       - {alertname: GranusenseNotScraped, eval_time: 4m, exp_alerts: []}
 
+  - name: alarms that cannot be worked out
+    interval: 1m
+    input_series:
+      - series: 'granusense_alarms_up{job="granusense",instance="sensor"}'
+        values: 1 0 1
+    alert_rule_test:
+      - {alertname: GranusenseAlarmsDown, eval_time: 1m15s, exp_alerts: []}
+      - alertname: GranusenseAlarmsDown
+        eval_time: 1m30s
+        exp_alerts:
+          - exp_labels: {job: granusense, instance: sensor, priority: high}
+            exp_annotations:
+              summary: "granusense at sensor cannot work out its alarms"
+              runbook: >-
+                Values are still published, but no alarm can rise or clear, so tell the operators to watch
+                the values themselves. The log line "alarms cannot be worked out" has the error. Keep it for
+                a bug report, and restart the service between batches.
+      - {alertname: GranusenseAlarmsDown, eval_time: 3m15s, exp_alerts: []}
+
   - name: limit, which outlasts its series for a minute
     interval: 1m
     input_series:
@@ -65,18 +84,18 @@ tests:
   - name: invalid, which outlasts its series for a minute
     interval: 1m
     input_series:
-      - series: 'granusense_alarm{line="fbg1",output="dv50",kind="invalid",priority="high"}'
+      - series: 'granusense_alarm{line="fbg1",kind="invalid",priority="high"}'
         values: 0 1 stale
-      - series: 'granusense_alarm{line="fbg1",output="dv50",kind="limit",priority="high"}'
+      - series: 'granusense_alarm{line="fbg1",kind="limit",priority="high"}'
         values: 1x4
     alert_rule_test:
       - {alertname: GranusenseInvalid, eval_time: 0m, exp_alerts: []}
       - alertname: GranusenseInvalid
         eval_time: 2m45s
         exp_alerts:
-          - exp_labels: {line: fbg1, output: dv50, kind: invalid, priority: high}
+          - exp_labels: {line: fbg1, kind: invalid, priority: high}
             exp_annotations:
-              summary: "dv50 on fbg1 has no valid value"
+              summary: "An output on fbg1 has no valid value"
               runbook: >-
                 Run the batch on samples until the value returns. The line's page says why it is withheld
                 and which inputs contribute. For a spectrum, check the probe's window and purge air; for a
@@ -118,7 +137,7 @@ tests:
         exp_alerts:
           - exp_labels: {line: fbg1, output: lod, kind: disagreement, priority: high}
             exp_annotations:
-              summary: "The models for lod on fbg1 disagree"
+              summary: "lod on fbg1 differs between its models"
               runbook: >-
                 Each model passes its own gates, so one of them is wrong without knowing it. Draw a sample
                 before acting on the value. Then look for a film on the probe, or an offset in a temperature
@@ -140,6 +159,27 @@ tests:
           - exp_labels: {server: plc, kind: link_lost, priority: high}
             exp_annotations:
               summary: "The link to plc is lost"
+              runbook: >-
+                The outputs that need this source have no value. The service reconnects by itself. /readyz
+                gives the cause; check the server, the network, and that each side still trusts the other's
+                certificate.
+      - {alertname: GranusenseLinkLost, eval_time: 3m15s, exp_alerts: []}
+
+  - name: link_lost, for a folder
+    interval: 1m
+    input_series:
+      - series: 'granusense_alarm{line="fbg1",kind="link_lost",priority="high"}'
+        values: 0 1 stale
+      - series: 'granusense_alarm{line="fbg1",kind="disagreement",priority="high"}'
+        values: 1x4
+    alert_rule_test:
+      - {alertname: GranusenseLinkLost, eval_time: 0m, exp_alerts: []}
+      - alertname: GranusenseLinkLost
+        eval_time: 2m45s
+        exp_alerts:
+          - exp_labels: {line: fbg1, kind: link_lost, priority: high}
+            exp_annotations:
+              summary: "The link to the spectrum folder of fbg1 is lost"
               runbook: >-
                 The outputs that need this source have no value. The service reconnects by itself. /readyz
                 gives the cause; check the server, the network, and that each side still trusts the other's

@@ -3,6 +3,8 @@
 # The service applies limits, delays, deadbands and shelving, and gives each alarm its priority. So these
 # rules have no thresholds of their own, and an alert never disagrees with the operator's screen.
 #
+# An alarm whose one cause affects several outputs has no `output` label.
+#
 # A service that dies takes its alarms' series with it. `keep_firing_for` outlasts GranusenseDown's `for`,
 # so that Alertmanager inhibits those alerts instead of announcing that they are resolved.
 groups:
@@ -32,13 +34,26 @@ groups:
             Nothing is being watched. Give prometheus.yml a job named granusense, with the service as its
             target.
 
+      - alert: GranusenseAlarmsDown
+        expr: granusense_alarms_up == 0
+        for: 30s
+        keep_firing_for: 1m
+        labels:
+          priority: high
+        annotations:
+          summary: "granusense at {{ $labels.instance }} cannot work out its alarms"
+          runbook: >-
+            Values are still published, but no alarm can rise or clear, so tell the operators to watch the
+            values themselves. The log line "alarms cannot be worked out" has the error. Keep it for a bug
+            report, and restart the service between batches.
+
   - name: granusense-alarms
     rules:
       - alert: GranusenseLimit
         expr: granusense_alarm{kind="limit"} == 1
         keep_firing_for: 1m
         annotations:
-          summary: "{{ $labels.output }} on {{ $labels.line }} is beyond its limit"
+          summary: "{{ or $labels.output `An output` }} on {{ $labels.line }} is beyond its limit"
           runbook: >-
             The value is valid, and outside the limits for this phase. Look at its trend and interval on the
             line's page, and act on the process as the batch record says. If the value is in doubt, draw a
@@ -48,7 +63,7 @@ groups:
         expr: granusense_alarm{kind="invalid"} == 1
         keep_firing_for: 1m
         annotations:
-          summary: "{{ $labels.output }} on {{ $labels.line }} has no valid value"
+          summary: "{{ or $labels.output `An output` }} on {{ $labels.line }} has no valid value"
           runbook: >-
             Run the batch on samples until the value returns. The line's page says why it is withheld and
             which inputs contribute. For a spectrum, check the probe's window and purge air; for a tag, its
@@ -58,7 +73,7 @@ groups:
         expr: granusense_alarm{kind="fallback"} == 1
         keep_firing_for: 1m
         annotations:
-          summary: "{{ $labels.output }} on {{ $labels.line }} comes from a fallback model"
+          summary: "{{ or $labels.output `An output` }} on {{ $labels.line }} comes from a fallback model"
           runbook: >-
             The value is valid, but usually less precise, so mind its interval. The line's page says why the
             first model was passed over. For an NIR model, check the probe's window and the spectrometer.
@@ -67,7 +82,7 @@ groups:
         expr: granusense_alarm{kind="disagreement"} == 1
         keep_firing_for: 1m
         annotations:
-          summary: "The models for {{ $labels.output }} on {{ $labels.line }} disagree"
+          summary: "{{ or $labels.output `An output` }} on {{ $labels.line }} differs between its models"
           runbook: >-
             Each model passes its own gates, so one of them is wrong without knowing it. Draw a sample
             before acting on the value. Then look for a film on the probe, or an offset in a temperature or
@@ -77,7 +92,7 @@ groups:
         expr: granusense_alarm{kind="link_lost"} == 1
         keep_firing_for: 1m
         annotations:
-          summary: "The link to {{ or $labels.server $labels.line }} is lost"
+          summary: "The link to {{ or $labels.server (print `the spectrum folder of ` $labels.line) }} is lost"
           runbook: >-
             The outputs that need this source have no value. The service reconnects by itself. /readyz gives
             the cause; check the server, the network, and that each side still trusts the other's
@@ -87,7 +102,7 @@ groups:
         expr: granusense_alarm{kind="write_back"} == 1
         keep_firing_for: 1m
         annotations:
-          summary: "{{ $labels.output }} on {{ $labels.line }} is not reaching the PLC"
+          summary: "{{ or $labels.output `An output` }} on {{ $labels.line }} is not reaching the PLC"
           runbook: >-
             The PLC may hold an old value, so check that it has noticed the stopped heartbeat. The log has
             the server's answer. Check that the nodes exist, their data types, and that the service's user
@@ -97,7 +112,7 @@ groups:
         expr: granusense_alarm{kind="drift"} == 1
         keep_firing_for: 1m
         annotations:
-          summary: "{{ $labels.output }} on {{ $labels.line }} has drifted from the lab"
+          summary: "{{ or $labels.output `An output` }} on {{ $labels.line }} has drifted from the lab"
           runbook: >-
             The value is still published. Open the model's control chart, and rule out a mistyped result.
             Clean the probe and check the sensors; if the bias stays, recalibrate and try the new version in
