@@ -28,6 +28,7 @@ def config(server=None, write=None, **line):
         (config(write=NODES | {"status": "s=value"}), "already lines.fbg1.outputs.lod.write.value"),
         (config({"url": "http://127.0.0.1"}), "is not a server address"),
         (config({"url": "opc.tcp://me:hunter2@127.0.0.1:4840"}), "may not hold a login"),
+        (config() | {"store": "postgresql://me:x@hunter2@127.0.0.1/db"}, "as %40"),
         (config() | {"models": "absent"}, "the models folder does not exist"),
     ],
 )

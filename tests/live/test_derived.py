@@ -91,6 +91,19 @@ def test_a_longer_window_takes_over_without_a_gap(tmp_path, campaign, simulated)
     assert [p.model_id == successor.id for p in (results[0], results[-1])] == [False, True]
 
 
+@pytest.mark.parametrize("cause", ["fault", "batch", "rollback"])
+def test_an_old_version_does_not_linger(models, tmp_path, campaign, simulated, cause):
+    bench = Bench(models["lod-nir"], max_age=200)
+    play(bench, simulated[:1])
+    successor = load_model(calibrate(tmp_path, recipe(campaign, MEAN))["model"])
+    bench.line.install(successor, bridge=cause != "rollback")
+    if cause != "rollback":
+        assert play(bench, simulated[1:2], start=120)[0].model_id != successor.id
+    row = simulated[2] | ({"product_temperature": bad_input("dead")} if cause == "fault" else {})
+    (result,) = play(bench, [row], start=200, batch="B-2" if cause == "batch" else "B-1")
+    assert (result.status, result.model_id) == ("bad_input", successor.id)
+
+
 def test_one_sources_return_leaves_anothers_windows(tmp_path, campaign, simulated):
     tags_only = nir(campaign, tags={"columns": ["spray_rate"], "derived": MEAN}, spectrum=None, model=None)
     bench = Bench(load_model(calibrate(tmp_path, tags_only)["model"]), spectrum_server="nir")

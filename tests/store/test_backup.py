@@ -38,7 +38,9 @@ async def test_a_running_service_is_backed_up_and_restored(model_files, store_ur
     new = postgres.new_database() if "postgres" in store_url else f"sqlite:///{tmp_path / 'new.db'}"
     config = write_toml(tmp_path / "new.toml", {"store": new})
     succeed("restore", config, copy)
-    assert everything(new) == kept
+    after = everything(new)
+    assert "store.restore" in after["audit"].pop()
+    assert after == kept
     assert "not empty" in refusal("restore", config, copy)
     with closing(Database(new)) as restored:
         store(restored, [prediction(0)])  # numbering goes on

@@ -31,6 +31,22 @@ def test_a_full_spool_counts_what_it_loses_and_still_takes_events(database):
     assert (stored(database), spool.lost, len(spool)) == ([0, 1, 2, 99], 2, 0)
 
 
+def test_a_loss_is_entered_in_the_trail(database):
+    spool = spool_of(database, range(5), most_bytes=300)
+    spool.start()
+    spool.stop(timeout=5)
+    with database.reading() as store:
+        assert store.exec_driver_sql('SELECT action, "new" FROM audit').all() == [("history.lost", "2")]
+
+
+def test_a_lock_is_an_outage_not_a_hang(postgres, monkeypatch):
+    monkeypatch.setattr("granusense.store.database.LOCK_SECONDS", 1)
+    with closing(Database(postgres.new_database())) as database, database.writing() as other:
+        other.exec_driver_sql("LOCK TABLE phases")
+        with pytest.raises(StoreUnavailableError, match="lock timeout"):
+            spool_of(database, [1]).flush()
+
+
 def test_one_impossible_record_does_not_block_the_rest(database):
     spool = spool_of(database, [0, 1, None, 3, 4])
     while len(spool):

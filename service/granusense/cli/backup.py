@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from granusense.cli.accounts import os_user
+
 ConfigFile = Annotated[Path, typer.Argument(help="The configuration, a TOML file.")]
 
 
@@ -29,7 +31,12 @@ def restore(config: ConfigFile, file: Annotated[Path, typer.Argument(help="The b
     from granusense.store.database import Database
 
     with closing(Database(read_settings(config, Config).store)) as database:
-        _report(str(database), backup.restore(file, database))
+        _report(str(database), backup.restore(file, database, os_user()))
+    typer.echo(
+        "Users, tokens and model versions are as they were at the backup. "
+        "Repeat any later revocation or rollback.",
+        err=True,
+    )
 
 
 def _report(place: str, rows: dict[str, int]) -> None:

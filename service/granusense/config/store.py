@@ -12,6 +12,8 @@ _SQLITE = "sqlite:///"
 
 def _store_url(url: str, info: ValidationInfo) -> str:
     if url.startswith(("postgresql://", "postgresql+psycopg://", "postgres://")):
+        if url.count("@") > 1:  # the rest of the password would pass for the host, and be logged
+            raise ValueError('write an "@" in the user name or password as %40')
         return url
     # The address is not repeated, as it may hold a password.
     if not url.startswith(_SQLITE) or url.removeprefix(_SQLITE) in ("", ":memory:"):

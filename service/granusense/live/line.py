@@ -77,11 +77,12 @@ class Line:
         else:
             self.install(model)
 
-    def install(self, model: Model) -> None:
+    def install(self, model: Model, bridge: bool = True) -> None:
+        """With `bridge`, the old version speaks while a longer window fills."""
         self.switches.cancel(model.name)
         old = self._outgoing.pop(model.name, None) or self._predictors.get(model.name)
         self._predictors[model.name] = new = Predictor(model, self.intake, self.camera)
-        if old and (new.window > old.window or new.spectra > old.spectra):
+        if bridge and old and (new.window > old.window or new.spectra > old.spectra):
             self._outgoing[model.name] = old
         if model.inputs.spectrum and self.intake.axis:
             self.intake.axis.expect(model.inputs.spectrum.recorded)
@@ -95,8 +96,7 @@ class Line:
     def advance(self, now: float, period_over: bool) -> Iterator[LineState]:
         """Each new state: one for every waiting spectrum, and none if nothing changed."""
         for model in self.switches.take_due():
-            self.install(model)
-            self._outgoing.pop(model.name, None)  # it must not speak in the next batch
+            self.install(model, bridge=False)  # the old one must not speak in the next batch
         while True:
             state = self._evaluate(now, period_over)
             if state != self.state or bool(state.run) != bool(self.state.run):
@@ -144,7 +144,7 @@ class Line:
         """A model's predictions, and the key of their inputs."""
         predictor = self._predictors[name]
         outputs = predictor.evaluate(now, period_over)
-        if name in self._outgoing and any(p.status is Status.BAD_INPUT for p in outputs.values()):
+        if name in self._outgoing and predictor.is_filling(now):
             predictor = self._outgoing[name]
             outputs = predictor.evaluate(now, period_over)
         else:

@@ -9,7 +9,7 @@ from granusense.live.snapshot import Camera
 from granusense.model.buffer import Batch
 from granusense.model.inputs import MovingAverage
 from granusense.model.model import Model, Outputs
-from granusense.model.prediction import Problem, bad_input, stale
+from granusense.model.prediction import Problem, Status, bad_input, stale
 from granusense.model.spectrum import Spectrum
 
 
@@ -31,6 +31,7 @@ class Predictor:
 
         self._predicted: Outputs = {}
         self._predicted_at = -inf
+        self._first_seen: tuple[float, Batch | Problem] | None = None
         self._snapshot: int | None = None
         self._spectrum: Spectrum | Problem | None = None  # the last one used
         self._problem: Problem | None = None
@@ -50,6 +51,17 @@ class Predictor:
     @property
     def spectra(self) -> int:
         return self.model.inputs.spectrum.average if self.model.inputs.spectrum else 1
+
+    def is_filling(self, now: float) -> bool:
+        """Whether it has no number only because it is new. That excuse ends with its window, or the batch."""
+        batch = self._buffer.batches.latest
+        since, first_batch = self._first_seen = self._first_seen or (now, batch)
+        in_time = (
+            now - since <= self.window + (self._max_age * self.spectra if self.spectra > 1 else 0)
+            and batch == first_batch
+        )
+        unfilled = not self._problem and any(p.status is Status.BAD_INPUT for p in self._predicted.values())
+        return in_time and unfilled
 
     def evaluate(self, now: float, period_over: bool) -> Outputs:
         self.behind = False

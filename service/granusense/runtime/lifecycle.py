@@ -107,7 +107,7 @@ class Lifecycle:
             self._reaffirm(ledger, step)
             await self.folder.put(step.name, before)
             raise
-        self.lineup.install(version.model, step.at_batch_end)
+        self.lineup.install(version.model, step.at_batch_end, bridge=step.action is not Action.ROLLED_BACK)
 
     def _reaffirm(self, ledger: Ledger, failed: Step) -> None:
         """A commit may go through though its answer is lost. If it did not, this changes nothing."""

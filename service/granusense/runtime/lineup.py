@@ -42,7 +42,9 @@ class Lineup:
             if reasons := runner.line.misfits(model, self._last_loaded):
                 raise UserError(f"{model.name}.gsm does not fit line {runner.name}: {'; '.join(reasons)}")
 
-    def install(self, model: Model, at_batch_end: bool = False, held: Mapping[str, Held] = {}) -> None:
+    def install(
+        self, model: Model, at_batch_end: bool = False, held: Mapping[str, Held] = {}, bridge: bool = True
+    ) -> None:
         self.models[model.name] = self._last_loaded[model.name] = model
         for runner in self.users(model.name):
             runner.end_shadow(model.name, model.id)
@@ -53,7 +55,7 @@ class Lineup:
             elif at_batch_end:
                 runner.install_after_batch(model)
             else:
-                runner.install(model)
+                runner.install(model, bridge)
         self.accept(model.name)
         self._metrics.model_loads.labels(model.name).inc()
         log.info("model loaded", model=model.name, id=model.id, simulated=model.provenance.simulated)

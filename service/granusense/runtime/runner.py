@@ -44,8 +44,8 @@ class LineRunner:
     def resume(self, run: BatchRun) -> None:
         self._enqueue(partial(self.line.intake.buffer.resume_batch, run.id, clock.to_steady(run.start)))
 
-    def install(self, model: Model) -> None:
-        self._enqueue(partial(self.line.install, model))
+    def install(self, model: Model, bridge: bool = True) -> None:
+        self._enqueue(partial(self.line.install, model, bridge))
 
     def install_after_batch(self, model: Model, batch: str | None = None) -> None:
         self._enqueue(partial(self.line.install_after_batch, model, batch))

@@ -11,8 +11,10 @@ from typing import Any
 from sqlalchemy import URL, Connection, Row, Table, func, select
 
 from granusense.errors import UserError
+from granusense.store import audit
 from granusense.store.database import Database
 from granusense.store.schema import metadata
+from granusense.store.schema.access import sessions
 
 ROWS_AT_ONCE = 500
 
@@ -43,7 +45,7 @@ def back_up(source: Database, path: Path) -> dict[str, int]:
     return {name: rows for name, (rows, _) in tallies.items()}
 
 
-def restore(path: Path, target: Database) -> dict[str, int]:
+def restore(path: Path, target: Database, who: str) -> dict[str, int]:
     """All or nothing, and only into an empty store."""
     if not path.is_file():
         raise UserError(f"{path}: there is no such file; check the path")
@@ -59,6 +61,8 @@ def restore(path: Path, target: Database) -> dict[str, int]:
             _check_same(writer, tallies, f"the store {target}")
             if not target.is_sqlite:
                 _continue_numbering(writer)
+            writer.execute(sessions.delete())
+            audit.append(writer, who, "store.restore", path.name)
     return {name: rows for name, (rows, _) in tallies.items()}
 
 

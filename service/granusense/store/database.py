@@ -19,6 +19,7 @@ T = TypeVar("T")
 # Queries for people and for MES have threads of their own, so that they can never hold up a prediction.
 THREADS = 4
 BUSY_SECONDS = 10
+LOCK_SECONDS = 5  # behind a table lock in PostgreSQL, such as VACUUM FULL takes
 
 
 class StoreUnavailableError(UserError):
@@ -31,6 +32,7 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         # Without the last two, a server that vanishes would hang a connection for a quarter of an hour.
         options: dict[str, Any] = {"connect_timeout": 3, "keepalives_idle": 5, "tcp_user_timeout": 10_000}
+        options["options"] = f"-c lock_timeout={LOCK_SECONDS}s {self.url.query.get('options', '')}"
         if self.is_sqlite:
             options = {"timeout": BUSY_SECONDS, "isolation_level": None}
         self.engine = create_engine(self.url, connect_args=options, pool_pre_ping=not self.is_sqlite)

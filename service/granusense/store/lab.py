@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from granusense.model.prediction import Prediction, format_time
+from granusense.model.units import units_conflict
 from granusense.store.predictions import stored_output
 from granusense.store.schema.history import predictions
 from granusense.store.schema.lab import lab_results, lab_samples
@@ -29,7 +30,9 @@ class LabResult:
     def difference(self) -> float | None:
         """Prediction minus lab, where a value was published."""
         published = self.prediction.value if self.prediction else None
-        return None if published is None else published - self.value
+        if published is None or (self.prediction and units_conflict(self.unit, self.prediction.unit)):
+            return None
+        return published - self.value
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -16,12 +16,14 @@ from granusense.model.reference import checked_unit, doubt_about
 from granusense.store import audit
 from granusense.store.lab import stamp
 from granusense.store.moments import Stage, stage_at, was_publishing
+from granusense.store.schema.history import batches, predictions
 from granusense.store.schema.lab import lab_results, lab_samples
 
 EARLIEST_DRAW = 946_684_800  # the year 2000
 CLOCKS_DIFFER = 5.0  # by this much a draw may seem to lie in the future
 # A prediction is renewed within the line's period, or its spectrum's max_age, and this much more.
 LATENCY = 5.0
+UNSEEN_END = 900.0  # a batch that ended while the service was down may have run on this long
 LONGEST_LABEL, LONGEST_REASON = 100, 1000
 _LOCK = 0x6C6162
 
@@ -70,6 +72,8 @@ class LabDesk:
             drawn, stage = drawn
         else:
             stage = self._recorded_stage(connection, drawn) or Stage(batch, None)
+            if batch and _is_over(connection, self.line, batch, drawn):
+                stage = Stage(None, None)
         check_batch(batch, stage.batch, drawn)
         row = {"line": self.line, "label": label, "drawn": drawn, "max_age": self._max_age, "who": self.who}
         connection.execute(lab_samples.insert(), row | stage._asdict())
@@ -89,7 +93,8 @@ class LabDesk:
         if end_point := self.config.outputs[output].end_point:
             raise UserError(f"{output} is an end point, which no lab measures; enter {end_point.of} instead")
         target = self._target(output)
-        unit = checked_unit(output, unit, target.unit if target else self.config.outputs[output].unit)
+        known = target.unit if target else self.config.outputs[output].unit
+        unit = checked_unit(output, unit, known or _last_unit(connection, self.line, output))
         sample, earlier = self._entries(connection, label, output)
         if earlier and earlier[-1].value == value:
             return False
@@ -175,6 +180,23 @@ def _sample(connection: Connection, line: str, label: str) -> Row[Any] | None:
     _check_text("a label", label, LONGEST_LABEL)
     mine = (lab_samples.c.line == line) & (lab_samples.c.label == label)
     return connection.execute(select(lab_samples).where(mine)).first()
+
+
+def _is_over(connection: Connection, line: str, batch: str, drawn: float) -> bool:
+    """Whether the store knows that batch, and it had ended, or not yet begun."""
+    runs = connection.execute(select(batches).where(batches.c.line == line, batches.c.name == batch)).all()
+    return bool(runs) and all(
+        (run.start_seen and drawn < run.start) or (run.end and drawn > run.end + UNSEEN_END) for run in runs
+    )
+
+
+def _last_unit(connection: Connection, line: str, output: str) -> str | None:
+    """For when no model is loaded to say."""
+    mine = (predictions.c.line == line) & (predictions.c.output == output) & predictions.c.unit.is_not(None)
+    unit: str | None = connection.scalar(
+        select(predictions.c.unit).where(mine).order_by(predictions.c.at.desc()).limit(1)
+    )
+    return unit
 
 
 def _take_turn(connection: Connection) -> None:

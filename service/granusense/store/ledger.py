@@ -56,7 +56,11 @@ class Ledger:
     @property
     def previous(self) -> str | None:
         """Where a rollback leads. A second one goes further back, and does not undo the first."""
-        return next((version for version in reversed(self._succession) if version != self.live), None)
+        return next(reversed(self._before_the_last()), None)
+
+    def _before_the_last(self) -> list[str]:
+        """The last may be live or withdrawn; a rollback leads away from it either way."""
+        return [version for version in self._succession if version != self._succession[-1]]
 
     def steps_of(self, version: str) -> list[Step]:
         return [step for step in self.steps if step.model_id == version]
@@ -89,7 +93,7 @@ class Ledger:
             self.live = None
         elif step.action.goes_live:
             if step.action is Action.ROLLED_BACK:
-                self._succession = [version for version in self._succession if version != self.live]
+                self._succession = self._before_the_last()
             self._succession.append(step.model_id)
             self.live = step.model_id
             if self.shadow == self.live:

@@ -21,6 +21,7 @@ SNAPSHOT_BYTES = 600
 TAG_BYTES = 70
 # After a longer absence, a batch of the same name is taken to be another one.
 LONGEST_RESUME = 12 * 3600
+CLOCK_WAS_WRONG = 60
 
 
 class Recorder:
@@ -28,6 +29,7 @@ class Recorder:
         self._previous, self._spool, self._line = initial, spool, initial.line
         self._at = dict.fromkeys(initial.outputs, -inf)
         self._batch: str | None = None
+        self._started = time.time()
         self._last_seen = -inf  # when the line last knew its batch
 
     def resume(self, connection: Connection) -> BatchRun | None:
@@ -36,8 +38,7 @@ class Recorder:
             self._at[name] = _last_at(connection, self._line, name)
         running = _running(connection, self._line)
         if running:
-            mine = (predictions.c.line == self._line) & (predictions.c.batch == running.name)
-            self._last_seen = connection.scalar(select(func.max(predictions.c.at)).where(mine)) or -inf
+            self._last_seen = _last_heard_of(connection, running, self._started)
         if (
             running
             and running.start_seen
@@ -56,7 +57,7 @@ class Recorder:
         if state.run and state.run.id != self._batch:  # while the batch tag is unreadable, the batch goes on
             self._batch = state.run.id
             start = state.run.start.timestamp() if state.run.start_seen else now
-            self._spool.later(partial(_begin, self._line, state.run, start, self._last_seen))
+            self._spool.later(partial(_begin, self._line, state.run, start, self._last_seen, self._started))
         if state.run:
             self._last_seen = now
         if (state.batch, state.phase) != (previous.batch, previous.phase):
@@ -66,7 +67,9 @@ class Recorder:
             before = previous.outputs[name]
             if (output.prediction, output.snapshot) != (before.prediction, before.snapshot):
                 measured = output.prediction.time
-                self._at[name] = at = max(self._at[name], measured.timestamp() if measured else now)
+                # After a clock was wrong into the future, holding on to that time would misdate everything.
+                floor = self._at[name] if self._at[name] < now + CLOCK_WAS_WRONG else -inf
+                self._at[name] = at = max(floor, measured.timestamp() if measured else now)
                 self._spool.add(_insert_predictions, (state, name, at), PREDICTION_BYTES)
 
 
@@ -78,13 +81,25 @@ def _insert_phases(connection: Connection, rows: list[dict[str, Any]]) -> None:
     connection.execute(phases.insert(), rows)
 
 
-def _begin(line: str, run: BatchRun, start: float, last_seen: float, connection: Connection) -> None:
+def _last_heard_of(connection: Connection, batch: Any, before: float) -> float:
+    mine = (
+        (predictions.c.line == batch.line) & (predictions.c.batch == batch.name) & (predictions.c.at < before)
+    )
+    return max(connection.scalar(select(func.max(predictions.c.at)).where(mine)) or -inf, batch.start)
+
+
+def _begin(
+    line: str, run: BatchRun, start: float, last_seen: float, restart: float, connection: Connection
+) -> None:
     if running := _running(connection, line):
-        last_seen = max(last_seen, running.start)
-        if running.name == run.id and time.time() - last_seen < LONGEST_RESUME:
+        if last_seen == -inf:  # the store was down when the service started
+            last_seen = _last_heard_of(connection, running, restart)
+        if running.name == run.id and max(start, restart) - last_seen < LONGEST_RESUME:
             return
         end = start if run.start_seen else last_seen  # unwatched, it is known to have lasted only this long
-        connection.execute(batches.update().where(batches.c.id == running.id), {"end": end})
+        connection.execute(
+            batches.update().where(batches.c.id == running.id), {"end": max(end, running.start)}
+        )
     if run.id:
         row = {"line": line, "name": run.id, "start": start, "start_seen": run.start_seen}
         connection.execute(batches.insert(), row)

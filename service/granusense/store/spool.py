@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import structlog
 from sqlalchemy import Connection, select
 
+from granusense.store import audit
 from granusense.store.database import Database, StoreUnavailableError
 from granusense.store.schema.history import recorders
 
@@ -36,7 +37,7 @@ def _run_each(connection: Connection, works: list[Callable[[Connection], object]
 class Spool:
     def __init__(self, database: Database, most_bytes: int) -> None:
         self.trouble: str | None = None
-        self.lost = 0
+        self.lost = self._lost_and_entered = 0
         self._database, self._most_bytes = database, most_bytes
         self._records: deque[Record] = deque()
         self._bytes = 0
@@ -75,7 +76,10 @@ class Spool:
 
     def stop(self, timeout: float) -> None:
         self._stopping.set()
-        self._thread.join(timeout)
+        written = None
+        while self._thread.is_alive() and written != self._written:  # for as long as it makes progress
+            written = self._written
+            self._thread.join(timeout)
         if self._records:
             log.error("history is lost, as the store was down at shutdown", records=len(self._records))
 
@@ -105,6 +109,7 @@ class Spool:
                 continue
             try:
                 self.flush()
+                self._enter_losses()
                 while last_round and self._records:
                     self.flush()
                 if self.trouble:
@@ -114,6 +119,12 @@ class Spool:
                 if not self.trouble:
                     log.error("records wait in the spool", reason=str(error))
                 self.trouble = str(error)
+
+    def _enter_losses(self) -> None:
+        """A gap in the history must show in the history."""
+        if count := self.lost - self._lost_and_entered:
+            self._lost_and_entered += count
+            self.later(lambda store: audit.append(store, "(service)", "history.lost", "records", new=count))
 
     def _write(self, count: int) -> None:
         with self._database.writing() as connection:
