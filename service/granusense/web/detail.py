@@ -42,9 +42,13 @@ def _describe(
     config: LineSection, state: LineState, models: dict[str, Model], snapshots: Sequence[Snapshot]
 ) -> dict[str, Any]:
     outputs = {
-        name: config.outputs[name].model_dump(mode="json", include={"models", "limits", "end_point"})
-        | {"advice": advice(output), "contributions": contributions(output, models, snapshots)}
-        for name, output in state.outputs.items()
+        name: {
+            **section.model_dump(mode="json", include={"models", "limits", "end_point"}),
+            # An end point has no instruments of its own to check.
+            "advice": None if section.end_point else advice(state.outputs[name]),
+            "contributions": contributions(state.outputs[name], models, snapshots),
+        }
+        for name, section in config.outputs.items()
     }
     spectral = next((model for model in models.values() if model.inputs.spectrum), None)
     spectrum = None

@@ -47,7 +47,7 @@ function state(alarm) {
 const WHERE = ["Where", (alarm) => alarm.line ?? alarm.server ?? "service", "tight"];
 const CURRENT = [
   ["Priority", (alarm) => priority(alarm.priority), "tight"],
-  ["Since", (alarm) => dateTime(alarm.since), "tight"],
+  ["Since", (alarm) => [clock(alarm.since), note(dateTime(alarm.since).slice(0, 10))], "tight"],
   WHERE,
   ["Alarm, and what to check", (alarm) => [sentence(alarm.message), note(sentence(alarm.advice))], "prose"],
   ["State", state, "tight"],
@@ -73,8 +73,11 @@ function alarmList(title, nothing) {
   function show(alarms) {
     const calls = (alarm) => !alarm.acknowledged_by && !alarm.shelved_until;
     // The id keeps `fill` from taking one alarm's row, with its buttons, for another's.
-    const marks = (alarm) => ({ "data-alarm": alarm.id, class: calls(alarm) && "unacknowledged" });
+    const marks = (alarm) => ({ "data-alarm": alarm.id, tabindex: -1, class: calls(alarm) && "unacknowledged" });
+    const focused = body.querySelector("tr:focus-within")?.dataset.alarm;
     fill(body, alarms?.map((alarm) => row(CURRENT, alarm, marks(alarm))));
+    // A keyboard keeps its place: on the row, so that a second Enter does nothing.
+    if (!body.matches(":focus-within")) [...body.rows].find((tr) => tr.dataset.alarm === focused)?.focus();
     grid.hidden = status.hidden = false;
     (alarms?.length ? status : grid).hidden = true;
     fill(status, empty(alarms ? nothing : "The alarms are not known."));
@@ -97,7 +100,7 @@ export function mount(root) {
     shelved.show(hidden);
     shelved.element.hidden = !hidden?.length;
     clearTimeout(timer);
-    if (alarms) timer = setTimeout(history.reload, RECORDING_DELAY);
+    if (alarms) timer = setTimeout(history.refresh, RECORDING_DELAY);
   });
   return () => {
     unsubscribe();

@@ -10,8 +10,8 @@ const LONGEST_INLINE = 80;
 function value(stored) {
   if (stored === null || typeof stored !== "object") return stored;
   const plain = (item) => (typeof item === "string" ? item : JSON.stringify(item));
-  const text = Object.entries(stored).map(([key, item]) => `${words(key)}: ${plain(item)}`).join(", ");
-  if (text.length <= LONGEST_INLINE) return text;
+  const lines = Object.entries(stored).map(([key, item]) => `${words(key)}: ${plain(item)}`);
+  if (lines.join().length <= LONGEST_INLINE) return lines.map((line) => h("div", {}, line));
   return h("details", {}, h("summary", {}, "Show"), h("pre", {}, JSON.stringify(stored, null, 2)));
 }
 
@@ -20,9 +20,9 @@ const COLUMNS = [
   ["Time", (entry) => dateTime(entry.time), "tight"],
   ["Who", (entry) => entry.who],
   ["Action", (entry) => entry.action, "tight"],
-  ["Subject", (entry) => entry.subject, "prose"],
-  ["Old", (entry) => value(entry.old), "prose"],
-  ["New", (entry) => value(entry.new), "prose"],
+  ["Subject", (entry) => entry.subject, "prose subject"],
+  ["Old", (entry) => value(entry.old), "prose old"],
+  ["New", (entry) => value(entry.new), "prose new"],
   ["Reason", (entry) => entry.reason, "prose"],
 ];
 

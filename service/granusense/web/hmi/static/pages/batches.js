@@ -2,6 +2,7 @@
 
 import { get, path } from "../api.js";
 import { dateTime, duration, h, notify } from "../dom.js";
+import { measured } from "./batches/course.js";
 import { MOST_OVERLAID, overlay } from "./batches/overlay.js";
 import { mountReport } from "./batches/report.js";
 import { pagedTable } from "./records/paged.js";
@@ -12,9 +13,8 @@ const OVERLAID_AT_FIRST = 3;
 export async function mount(root, { parts: [named, batch], run }) {
   if (batch) return mountReport(root, named, batch, run);
   const lines = await get("/lines");
-  const state = named ? await get(path`/lines/${named}/latest`) : lines[0];
-  const { line } = state;
-  const plots = overlay(line, Object.keys(state.outputs));
+  const line = named || lines[0].line;
+  const plots = overlay(line, measured(await get(path`/lines/${line}/detail`)));
 
   function tick(item) {
     function onchange({ target }) {

@@ -28,7 +28,8 @@ export async function mount(root, { parts: [named] }) {
   const may = actions(name, refresh);
 
   async function describe() {
-    const [ledger, reports, models] = await Promise.all([path`/models/${name}/versions`, "/reports", "/models"].map((route) => get(route)));
+    const routes = [path`/models/${name}/versions`, "/reports", "/models"];
+    const [ledger, reports, models] = await Promise.all(routes.map((route) => get(route)));
     const units = models.find((model) => model.name === name)?.targets ?? {};
     const report = reports.includes(name)
       ? h("a", { class: "button", href: url(path`/reports/${name}`), target: "_blank" }, "Calibration report")

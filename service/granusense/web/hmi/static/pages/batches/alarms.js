@@ -2,6 +2,8 @@
 
 import { get } from "../../api.js";
 
+const RANK = { low: 1, medium: 2, high: 3 };
+
 export async function alarmsDuring(line, { start, end }) {
   const events = [];
   let cursor = null;
@@ -19,9 +21,10 @@ export async function alarmsDuring(line, { start, end }) {
     const key = `${event.id} ${event.since}`;
     if (!occurrences.has(key) && !event.active && event.event !== "clear") continue;
     const known = occurrences.get(key) ?? event;
-    const worded = event.time && (!end || event.time <= end) ? event : known;
+    const worsened = RANK[event.priority] > RANK[known.priority] && (!end || event.time <= end);
     const cleared = event.event === "clear" ? event.time : event.active ? null : known.cleared;
-    occurrences.set(key, { ...worded, cleared, acknowledged_by: event.acknowledged_by ?? known.acknowledged_by });
+    const acknowledged_by = event.acknowledged_by ?? known.acknowledged_by;
+    occurrences.set(key, { ...(worsened ? event : known), cleared, acknowledged_by });
   }
   const concerns = (alarm) => (alarm.line ?? line) === line && (!end || alarm.since < end);
   return [...occurrences.values()].filter(concerns).sort((a, b) => a.since.localeCompare(b.since));

@@ -1,12 +1,16 @@
 // Several batches on one time axis, told apart by their strokes and not by colour.
 
 import { chart } from "../../chart.js";
-import { fill, h, svg, words } from "../../dom.js";
+import { fill, h, svg } from "../../dom.js";
+import { titleOf } from "../../line/reading.js";
 import { failure, note, panel } from "../records/parts.js";
 import { BATCH_TIME, course } from "./course.js";
 
 const PENS = [0, 1, 2, 3, 4, 5].map((number) => `pen-${number}`);
 export const MOST_OVERLAID = PENS.length;
+
+const stroke = (pen) => svg("svg", {}, svg("line", { class: pen, x1: 3, x2: "95%", y1: "50%", y2: "50%" }));
+const key = ({ pen, batch }) => h("span", {}, stroke(pen), batch);
 
 export function overlay(line, outputs) {
   const chosen = new Map(); // by run
@@ -15,7 +19,6 @@ export function overlay(line, outputs) {
 
   function draw() {
     const entries = [...chosen.values()];
-    const key = ({ pen, batch }) => h("span", {}, svg("svg", {}, svg("line", { class: pen, x1: 3, x2: "95%", y1: "50%", y2: "50%" })), batch);
     fill(legend, entries.map(key), note("A gap is a time without a valid value."));
     fill(trouble, entries.filter((entry) => entry.problem).slice(0, 1).map((entry) => failure(entry.problem)));
     plots.forEach((plot, i) => {
@@ -23,9 +26,9 @@ export function overlay(line, outputs) {
       const unit = loaded.map((entry) => entry.courses[i].unit).find(Boolean);
       plot.draw({
         x: BATCH_TIME,
-        y: { label: words(outputs[i]) + (unit ? ` (${unit})` : "") },
+        y: { label: titleOf(outputs[i]) + (unit ? ` (${unit})` : "") },
         lines: loaded.map((entry) => ({ points: entry.courses[i].values, class: entry.pen })),
-        empty: entries.length ? `No valid values of ${words(outputs[i])}` : "Tick a batch to draw it",
+        empty: entries.length ? `No valid values of ${titleOf(outputs[i])}` : "Tick a batch to draw it",
       });
     });
   }

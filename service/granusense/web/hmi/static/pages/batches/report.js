@@ -2,15 +2,16 @@
 
 import { get, path, url } from "../../api.js";
 import { chart } from "../../chart.js";
-import { dateTime, duration, h, number, priority, sentence, words } from "../../dom.js";
+import { dateTime, duration, h, number, priority, sentence } from "../../dom.js";
+import { titleOf } from "../../line/reading.js";
 import { now } from "../../live.js";
 import { facts, flag, note, panel, percent, quantity, signed, table } from "../records/parts.js";
 import { alarmsDuring } from "./alarms.js";
-import { BATCH_TIME, course, minutesSince } from "./course.js";
+import { BATCH_TIME, course, measured, minutesSince } from "./course.js";
 
 const interval = (p) => (p?.lower == null ? number(null) : `${number(p.lower)} to ${quantity(p.upper, p.unit)}`);
 
-function endValues({ outputs, longest_silence }) {
+function endValues({ outputs, longest_silence }, names) {
   function age({ last_valid: last }) {
     if (!last) return flag("Never valid");
     const early = last.seconds_before_end > longest_silence;
@@ -18,14 +19,14 @@ function endValues({ outputs, longest_silence }) {
   }
   const model = (used) => h("div", {}, `${used.model} ${used.model_id} (${used.valid_predictions})`);
   const columns = [
-    ["Output", (output) => words(output.name)],
+    ["Output", (output) => titleOf(output.name)],
     ["Last valid", ({ last_valid: last }) => h("b", {}, quantity(last?.value, last?.unit)), "number"],
     ["Interval", (output) => interval(output.last_valid), "number"],
     ["Measured", age],
     ["Time valid", (output) => percent(output.valid_share), "number"],
     ["Models (valid values)", (output) => output.models.map(model)],
   ];
-  const items = Object.entries(outputs).map(([name, output]) => ({ name, ...output }));
+  const items = names.map((name) => ({ name, ...outputs[name] }));
   return table(columns, items, "No predictions are stored for this batch.");
 }
 
@@ -37,7 +38,7 @@ function agreement({ value, prediction }) {
 const LAB = [
   ["Sample", (result) => result.label, "prose"],
   ["Drawn", (result) => dateTime(result.drawn)],
-  ["Output", (result) => words(result.output)],
+  ["Output", (result) => titleOf(result.output)],
   ["Lab", (result) => quantity(result.value, result.unit), "number"],
   ["Predicted", (result) => quantity(result.prediction?.value, result.unit), "number"],
   ["Predicted − lab", (result) => signed(result.difference, result.unit), "number"],
@@ -64,12 +65,12 @@ async function trend(summary, output) {
   const plot = chart(`${output} over the batch`);
   plot.draw({
     x: { ...BATCH_TIME, max: summary.seconds / 60 },
-    y: { label: words(output) + (unit ? ` (${unit})` : "") },
+    y: { label: titleOf(output) + (unit ? ` (${unit})` : "") },
     lines: [{ points: values }],
     bands: [{ points: intervals }],
     points: results.map((result) => ({ x: at(result.drawn), y: result.value, title: result.label })),
     phases: summary.phases.map(({ phase, start, end }) => ({ from: at(start), to: end && at(end), label: phase })),
-    empty: `No valid values of ${words(output)}`,
+    empty: `No valid values of ${titleOf(output)}`,
   });
   return plot;
 }
@@ -85,11 +86,12 @@ function heading(summary, simulated) {
     h("a", { class: "button", href: download }, "Download CSV"),
     h("button", { class: "primary", onclick: () => print() }, "Print"),
   );
-  const times = [["Start", dateTime(start)], ["End", dateTime(end)], ["Length", duration(summary.seconds)]];
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   return [
     h("div", { class: "toolbar" }, h("h1", {}, `Batch report: ${batch}`), buttons),
-    facts(["Line", line], ...times, ["Report made", dateTime(now())], ["Time zone", Intl.DateTimeFormat().resolvedOptions().timeZone]),
-    simulated && caution("SIMULATED: a model of this line was made from simulated data."),
+    facts(["Line", line], ["Start", dateTime(start)], ["End", dateTime(end)], ["Length", duration(summary.seconds)]),
+    note(`Made ${dateTime(now())}. All times are in the zone ${zone}.`),
+    simulated && h("p", { class: "row" }, h("span", { class: "tag" }, "SIMULATED"), "A model of this line was made from simulated data."),
     !end && caution("This batch has not ended, so its last values are no end values."),
     !summary.start_seen && caution("The start was not seen. The report begins when the batch was first noticed."),
     runs.length > 1 && caution(`This name was used ${runs.length} times. This is use ${runs.indexOf(summary.run) + 1}.`),
@@ -97,22 +99,28 @@ function heading(summary, simulated) {
 }
 
 export async function mountReport(root, line, batch, run) {
-  const summary = await get(path`/lines/${line}/summary`, { batch, run });
-  const [detail, alarms, ...plots] = await Promise.all([
+  const [summary, detail] = await Promise.all([
+    get(path`/lines/${line}/summary`, { batch, run }),
     get(path`/lines/${line}/detail`).catch(() => null), // a line that has left the configuration has none
-    alarmsDuring(line, summary),
-    ...Object.keys(summary.outputs).map((output) => trend(summary, output)),
   ]);
-  document.title = `Batch ${batch} · ${line}`; // also the name and the header of a printout
+  const retired = Object.keys(summary.outputs).filter((name) => !detail?.outputs[name]);
+  const outputs = [...(detail ? measured(detail) : []).filter((name) => name in summary.outputs), ...retired];
+  const trends = outputs.map((output) => trend(summary, output));
+  const [alarms, ...plots] = await Promise.all([alarmsDuring(line, summary), ...trends]);
+  document.title = `Batch ${batch} · ${line}`; // also the name of a PDF
+  document.documentElement.style.setProperty("--footer", `"${CSS.escape(document.title)}"`);
   const key = note("The band is the interval, a diamond a lab result, and a gap a time without a valid value.");
   const sections = [
     h("section", { class: "panel stack" }, heading(summary, detail?.simulated)),
-    panel("End values", endValues(summary)),
+    panel("End values", endValues(summary, outputs)),
     plots.length > 0 && panel("Course", key, plots.map((plot) => plot.element)),
     panel("Lab results", table(LAB, summary.lab, "None.")),
     panel("Alarms", table(ALARMS, alarms, "None.")),
     panel("Phases", table(PHASES, summary.phases, "None were recorded.")),
   ];
   root.append(h("article", { class: "batch-report stack" }, sections));
-  return () => plots.forEach((plot) => plot.destroy());
+  return () => {
+    plots.forEach((plot) => plot.destroy());
+    document.documentElement.style.removeProperty("--footer");
+  };
 }

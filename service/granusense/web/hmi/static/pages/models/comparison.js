@@ -1,7 +1,8 @@
 // The shadow against the live version, both run on a line's stored inputs.
 
 import { get, path } from "../../api.js";
-import { h, words } from "../../dom.js";
+import { h } from "../../dom.js";
+import { titleOf } from "../../line/reading.js";
 import { empty, facts, note, panel, percent, quantity, signed, slot, table } from "../records/parts.js";
 
 function outputFigures(output, { share_valid: valid, b_minus_a: difference, lab }, unit) {
@@ -11,7 +12,7 @@ function outputFigures(output, { share_valid: valid, b_minus_a: difference, lab 
     ["RMS error against them", (side) => quantity(lab[side].rms, unit)],
   ];
   const columns = [
-    [words(output), ([label]) => label],
+    [titleOf(output), ([label]) => label],
     ["Live", ([, figure]) => figure("a"), "number"],
     ["Shadow", ([, figure]) => figure("b"), "number"],
   ];

@@ -2,7 +2,8 @@
 
 import { get, path } from "../../api.js";
 import { chart } from "../../chart.js";
-import { dateTime, h, number, words } from "../../dom.js";
+import { dateTime, h, number } from "../../dom.js";
+import { titleOf } from "../../line/reading.js";
 import { empty, facts, note, panel, percent, signed, slot } from "../records/parts.js";
 
 function picture({ points, unit }) {
@@ -27,7 +28,7 @@ function picture({ points, unit }) {
 export function controlChart({ line, output }) {
   const plot = chart(`Prediction minus lab for ${output}`);
   const content = slot();
-  const element = panel(`Lab control chart: ${words(output)} on ${line}`, content.element);
+  const element = panel(`Lab control chart: ${titleOf(output)} on ${line}`, content.element);
 
   async function describe(id) {
     const figures = await get(path`/lines/${line}/outputs/${output}/chart`, { model_id: id });

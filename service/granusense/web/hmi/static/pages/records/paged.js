@@ -10,23 +10,25 @@ export function pagedTable(columns, fetchPage, nothing) {
   const older = h("button", { hidden: true, onclick: () => load(next) }, "Show older");
   let next = null;
   let turn = 0;
+  let extended = false;
 
   async function load(cursor) {
     const mine = ++turn;
     const page = await fetchPage(cursor).catch((problem) => ({ problem }));
-    if (mine !== turn) return [];
-    if (page.problem) {
-      fill(status, failure(page.problem));
-      return [];
-    }
+    if (mine !== turn) return;
+    if (page.problem) return fill(status, failure(page.problem));
     if (!cursor) body.replaceChildren();
     body.append(...page.items.map((item) => row(columns, item)));
     next = page.next;
+    extended = Boolean(cursor);
     older.hidden = !next;
     grid.hidden = !body.rows.length;
     fill(status, grid.hidden && empty(nothing));
-    return page.items;
   }
 
-  return { element: h("div", { class: "paged" }, status, grid, older), reload: () => load(null) };
+  return {
+    element: h("div", { class: "paged" }, status, grid, older),
+    reload: () => load(null),
+    refresh: () => extended || load(null), // not from under somebody who reads the older ones
+  };
 }

@@ -12,7 +12,7 @@ export const flag = (text) => h("strong", { class: "flag" }, text);
 
 export const quantity = (value, unit) => (Number.isFinite(value) ? `${number(value)} ${unit ?? ""}` : number(value));
 export const percent = (share) => (Number.isFinite(share) ? `${number(100 * share, 1)} %` : number(share));
-export const signed = (value, unit) => (value > 0 ? "+" : "") + quantity(value, unit);
+export const signed = (value, unit) => (Number(number(value)) > 0 ? "+" : "") + quantity(value, unit);
 
 /** A column is [heading, (item) => content, class]. */
 export const row = (columns, item, attributes) =>
