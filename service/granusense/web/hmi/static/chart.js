@@ -54,11 +54,11 @@ function shapes(content, width, height, em) {
   const within = (x) => Math.min(right, Math.max(left, X(x)));
   const classes = (kind, item) => `${kind} ${item.class ?? ""}`;
 
-  const xTicks = ticks(X, area.width / (8 * em), x.time).map(([value, words]) => [
+  const xTicks = ticks(X, area.width / ((x.time ? 7 : 4.5) * em), x.time).map(([value, words]) => [
     svg("line", { class: "grid", x1: X(value), x2: X(value), y1: top, y2: bottom }),
     X(value) + words.length * 0.3 * em < width && text(words, X(value), bottom + 1.25 * em),
   ]);
-  const yTicks = ticks(Y, area.height / (2.4 * em)).map(([value, words]) => [
+  const yTicks = ticks(Y, area.height / (1.8 * em)).map(([value, words]) => [
     svg("line", { class: "grid", x1: left, x2: right, y1: Y(value), y2: Y(value) }),
     text(words, left - 0.4 * em, Y(value) + 0.35 * em, "end"),
   ]);
@@ -84,7 +84,7 @@ function shapes(content, width, height, em) {
     if (x2 <= x1 || !Number.isFinite(item.y)) return null;
     return [
       svg("line", { class: classes("limit", item), x1, x2, y1: level, y2: level }),
-      x2 - x1 > 6 * em && text(item.label, x1 + 0.4 * em, level - 0.35 * em, "start"),
+      x2 - x1 > 6 * em && text(item.label, x1 + 0.4 * em, level + (level - top < 1.3 * em ? 1.1 : -0.35) * em, "start"),
     ];
   }
 

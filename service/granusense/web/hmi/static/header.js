@@ -8,8 +8,8 @@ import { now, onAlarms, onLines, onLink, standing } from "./live.js";
 const PAGES = ["batches", "models", "alarms", "audit"];
 
 export function mountHeader(root) {
-  const time = h("time", {});
-  onLines(() => fill(time, clock(now())));
+  const time = h("time", {}, clock(now()));
+  setInterval(() => fill(time, clock(now())), 250);
   const bar = h("div", { class: "bar" }, navigation(), worstAlarm(), simulatedLabel(), time, userButton());
   root.append(bar, lostBanner());
 }

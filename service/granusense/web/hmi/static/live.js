@@ -36,6 +36,7 @@ const alarms = topic(null);
 const link = topic({ up: false, since: null, needsLogin: false });
 const stateListeners = new Set();
 let clockOffset = 0;
+let lastHeard = null;
 
 export const [onLines, onAlarms, onLink] = [lines.subscribe, alarms.subscribe, link.subscribe];
 export const now = () => Date.now() + clockOffset;
@@ -105,6 +106,7 @@ function followLines() {
       clearTimeout(watchdog);
       watchdog = setTimeout(end, SILENCE);
       clockOffset = time * 1000 - Date.now();
+      lastHeard = now();
       stopAlarms ??= followAlarms();
       try {
         for (const state of states) {
@@ -125,8 +127,7 @@ export async function stayConnected() {
   for (;;) {
     // A refused socket does not say why, so ask first.
     const problem = await whoami(2 * SILENCE).then(followLines, (refusal) => refusal);
-    const { up, since } = link.value;
-    link.publish({ up: false, since: up ? now() : since, needsLogin: problem?.status === 401 });
+    link.publish({ up: false, since: lastHeard, needsLogin: problem?.status === 401 });
     await new Promise((done) => setTimeout(done, RETRY));
   }
 }

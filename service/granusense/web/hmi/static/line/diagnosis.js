@@ -9,8 +9,8 @@ const MOST_INPUTS = 3;
 export function diagnosis(output, about) {
   const isValid = output.status === "valid";
   const troubled = isFaulty(output) || output.fallback;
-  const role = !isValid ? "Model " : output.fallback ? "Fallback model " : "Model ";
-  const reasons = { ...output.skipped, ...(!isValid && { [output.model ?? ""]: output.reason }) };
+  const role = isValid && output.fallback ? "Fallback model " : "Model ";
+  const reasons = { ...(!isValid && { [output.model ?? ""]: output.reason }), ...output.skipped };
   return [
     h("h3", { title: output.model_id }, h("span", { class: "muted" }, role), output.model ?? "–"),
     (troubled || !isValid) && causes(reasons, troubled ? about : null, troubled),
@@ -23,7 +23,7 @@ function causes(reasons, about, troubled) {
   const silent = Map.groupBy(Object.keys(reasons), (model) => reasons[model]);
   const cause = ([reason, models]) => [
     h("p", {}, models[0] ? [h("b", {}, `${models.join(", ")}: `), reason] : sentence(reason)),
-    contributions(about?.contributions?.[models[0]] ?? []),
+    contributions((about?.contributions[models[0]] ?? []).slice(0, silent.size > 1 ? 1 : MOST_INPUTS)),
   ];
   const advice = about?.advice && h("p", { class: "advice" }, h("b", {}, "To do: "), sentence(about.advice));
   return h("div", { class: `causes ${troubled ? "caution" : "muted"}` }, advice, [...silent].map(cause));
@@ -37,7 +37,7 @@ function bar(label, share, text, kind) {
 }
 
 function contributions(inputs) {
-  return inputs.slice(0, MOST_INPUTS).map(({ input, share }) => bar(words(input), share, percent(share), "part"));
+  return inputs.map(({ input, share }) => bar(words(input), share, percent(share), "part"));
 }
 
 function gauges({ t2, t2_limit, q, q_limit, input_check }) {
@@ -45,7 +45,7 @@ function gauges({ t2, t2_limit, q, q_limit, input_check }) {
   const shares = [["T²", ratio(t2, t2_limit)], ["Q", ratio(q, q_limit)], ["Inputs", ratio(input_check, 1)]];
   const known = shares.filter(([, share]) => Number.isFinite(share));
   const gauge = ([label, share]) => {
-    const text = share >= 10 ? ">999 %" : percent(share);
+    const text = share >= 10 ? `${Math.min(999, Math.round(share))}×` : percent(share);
     return bar(label, share / FULL_SCALE, share > 1 ? `▲ ${text}` : text, share > 1 ? "gate over" : "gate");
   };
   const caption = h("p", { class: "muted caption" }, "Share of each gate's limit");

@@ -1,20 +1,27 @@
 // What the line's charts are given to draw.
 
-import { number, sentence, words } from "../dom.js";
+import { number, words } from "../dom.js";
 import { now } from "../live.js";
 import { limitsIn } from "./reading.js";
 
-const SHORTEST = 60_000;
+const SHORTEST = 30_000;
 
 export function trendPlot(name, record, about, samples) {
   const { line, band } = record.series.get(name).rows();
   const start = record.start;
-  const phases = record.phases.filter(({ to }) => !to || to > start);
-  const limits = (phases.length ? phases : [{}]).flatMap(({ from, to, label }) =>
-    Object.entries(limitsIn(about, label))
-      .filter(([kind, y]) => ["low", "high", "target"].includes(kind) && y !== null)
-      .map(([kind, y]) => ({ y, from, to, label: `${sentence(kind)} ${y}`, class: kind === "target" ? "dotted" : "" })),
-  );
+  const phases = record.phases
+    .map((phase) => ({ ...phase, to: phase.to ?? now() }))
+    .filter((phase) => phase.to > start);
+  const stretches = phases.length ? phases : [{ from: start, to: now() }];
+  const limits = stretches.flatMap(({ from, to, label }) => {
+    const { low, high, target } = limitsIn(about, label);
+    return [
+      { from, to, y: low, label: `Low ${low}` },
+      { from, to, y: high, label: `High ${high}` },
+      { from, to, y: target?.[0], class: "dotted" },
+      { from, to, y: target?.[1], label: `Target ${target?.join(" to ")}`, class: "dotted" },
+    ];
+  });
   const points = samples
     .filter((sample) => sample.results[name] && Date.parse(sample.drawn) >= start)
     .map(({ label, drawn, results }) => {
@@ -25,8 +32,8 @@ export function trendPlot(name, record, about, samples) {
     x: { time: true, min: start, max: Math.max(now(), start + SHORTEST) },
     lines: [{ points: line }],
     bands: [{ points: band }],
-    phases: phases.map((phase) => ({ ...phase, to: phase.to ?? now(), label: words(phase.label) })),
-    limits: limits.map((limit) => ({ ...limit, to: limit.to ?? now() })),
+    phases: phases.map((phase) => ({ ...phase, label: words(phase.label) })),
+    limits: limits.filter((limit) => Number.isFinite(limit.y)),
     points,
     empty: "No valid values yet",
   };

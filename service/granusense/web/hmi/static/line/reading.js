@@ -15,25 +15,24 @@ const WITHHELD = {
 const WORTH_AN_AGE = 10; // seconds
 
 export const titleOf = (name) => TITLES[name] ?? sentence(words(name));
-export const isEndPoint = (output, about) => Boolean(about?.end_point) || "reached" in output;
+export const isEndPoint = (output) => "reached" in output;
 export const isFaulty = (output) => !["valid", "out_of_phase"].includes(output.status);
-export const limitsIn = (about, phase) => about?.limits?.[phase] ?? about?.limits?.["*"] ?? {};
+export const limitsIn = (about, phase) => about?.limits?.[phase] ?? about?.limits?.any ?? {};
 
 /** The class and content of a card. `about` is the output's part of the line's detail, if known. */
 export function reading(name, output, about, phase) {
   const limits = limitsIn(about, phase);
   const isValid = output.status === "valid";
-  const counts = isEndPoint(output, about);
   const beyond = isValid && crossed(output.value, limits);
   const flags = [beyond, isValid && output.fallback && "Fallback"].filter(Boolean);
   const heading = h("div", { class: "toolbar" }, h("h2", {}, titleOf(name)), flags.map(flag), notLive());
-  const body = !isValid ? withheld(output) : counts ? countdown(output) : measured(output, limits);
-  return { abnormal: flags.length > 0 || isFaulty(output), content: [heading, ...body] };
+  const show = !isValid ? withheld : isEndPoint(output) ? countdown : measured;
+  return { abnormal: flags.length > 0 || isFaulty(output), content: [heading, ...show(output, about, limits)] };
 }
 
 const flag = (text) => h("span", { class: "tag flag" }, text);
 const notLive = () => h("span", { class: "not-live" }, "NOT LIVE");
-const decimalsFor = (value) => (Math.abs(value) >= 30 ? 0 : Math.abs(value) >= 1 ? 1 : 2);
+const decimalsFor = (value) => (Math.abs(value) >= 30 ? 0 : 2);
 
 function crossed(value, { low, high }) {
   if (value > (high ?? Infinity)) return "▲ High";
@@ -46,28 +45,29 @@ function large(text, unit) {
 
 function withheld(output) {
   const status = WITHHELD[output.status] ?? words(output.status);
-  return [large("– – –"), h("p", { class: isFaulty(output) ? "verdict flag" : "range muted" }, status)];
+  return [h("p", { class: "large muted" }, h("span", { class: "value" }, "– –")), h("p", { class: isFaulty(output) ? "verdict flag" : "range muted" }, status)];
 }
 
-function measured(output, limits) {
-  const decimals = output.unit === "%" ? 2 : decimalsFor(output.value);
+function measured(output, about, limits) {
+  const decimals = decimalsFor(output.value);
   const interval = `${number(output.lower, decimals)} to ${number(output.upper, decimals)}`;
   return [
     large(number(output.value, decimals), output.unit),
     h("p", { class: "range" }, output.lower !== null && [interval, h("small", {}, " 95 % interval")]),
-    targetBand(output, limits),
+    about ? targetBand(output, limits) : h("p", { class: "muted" }, "Limits not known"),
     measuredAt(output),
   ];
 }
 
-function countdown(output) {
-  if (output.reached) return [h("p", { class: "reached" }, "✓ Target reached"), measuredAt(output)];
+function countdown(output, about) {
+  const goal = about?.end_point && `${titleOf(about.end_point.of)} surely under ${about.end_point.target}`;
+  if (output.reached) return [h("p", { class: "reached" }, "✓ Target reached"), h("p", {}, goal), measuredAt(output)];
   // Rounded outwards, and never to 0, which would read as "stop now".
   const [least, most] = [Math.floor(output.lower ?? 0), Math.max(1, Math.ceil(output.upper))];
   const range = output.upper === null ? `At least ${least}` : `${least} to ${most}`;
   return [
     large(output.value < 1 ? "<1" : number(output.value, 0), output.unit),
-    h("p", { class: "range" }, `${range} ${output.unit}`),
+    h("p", { class: "range" }, `${range} ${output.unit}`, goal && h("small", {}, ` until ${goal}`)),
     measuredAt(output),
   ];
 }
@@ -78,26 +78,29 @@ function measuredAt(output) {
   return h("p", { class: "measured muted" }, `Measured ${clock(output.time)}`, ago);
 }
 
-/** The value and its interval on a scale, where the allowed stretch is the light one. */
+/** The value and its interval on a scale: white is the target band, and dark is beyond a limit. */
 function targetBand({ value, lower, upper }, { low, high, target }) {
-  const marks = Object.entries({ low, target, high }).filter(([, level]) => Number.isFinite(level));
-  if (!marks.length) return h("p", { class: "band-scale muted" }, "No limits in this phase");
-  const levels = marks.map(([, level]) => level);
+  const levels = [low, high, ...(target ?? [])].filter(Number.isFinite);
+  if (!levels.length) return h("p", { class: "muted" }, "No limits in this phase");
   // The limits fix the scale, so that the pointer moves and the band does not.
   const [least, most] = [Math.min(...levels), Math.max(...levels)];
-  const room = (most - least) / 2 || Math.abs(most) || 1;
+  const room = (most - least) / 5 || Math.abs(most) || 1;
   const [from, to] = [least - room, most + room];
   const share = (level) => Math.min(100, Math.max(0, (100 * (level - from)) / (to - from)));
   const at = (level) => ({ left: `${share(level).toFixed(1)}%` });
   const between = (a, b) => ({ ...at(a), width: `${(share(b) - share(a)).toFixed(1)}%` });
-  const legend = marks.map(([kind, level]) => `${sentence(kind)} ${level}`).join("  ·  ");
   const track = h(
     "div",
     { class: "track", "aria-hidden": "true" },
     h("i", { class: "allowed", style: between(low ?? from, high ?? to) }),
-    marks.map(([kind, level]) => h("i", { class: `mark ${kind}`, style: at(level) })),
+    target && h("i", { class: "target", style: between(...target) }),
     h("i", { class: "interval", style: between(lower ?? value, upper ?? value) }),
     h("i", { class: "pointer", style: at(value) }),
   );
-  return h("div", { class: "band-scale" }, track, h("p", { class: "muted" }, legend));
+  const legend = [
+    Number.isFinite(low) && `Low ${low}`,
+    target && `Target ${target.join(" to ")}`,
+    Number.isFinite(high) && `High ${high}`,
+  ];
+  return h("div", {}, track, h("p", { class: "muted" }, legend.filter(Boolean).join(" · ")));
 }

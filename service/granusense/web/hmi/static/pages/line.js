@@ -83,7 +83,7 @@ function lineView(root, state) {
 
 function outputRow(name, isEndPoint) {
   const card = h("section", { class: "panel reading live", "data-output": name });
-  const model = h("section", { class: "panel diagnosis live", tabindex: 0, "aria-label": `${titleOf(name)} model` });
+  const model = h("section", { class: "panel diagnosis live", "aria-label": `${titleOf(name)} model` });
   const trend = chart(`${titleOf(name)} trend`);
   const note = h("p", { class: "caution", hidden: true }, "The history cannot be read, so earlier values may be missing.");
   const element = h("div", { class: "line-row" }, card, h("section", { class: "panel plot-panel live" }, note, trend.element), model);
