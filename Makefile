@@ -21,6 +21,7 @@ chaos: $(INSTALLED)-dev
 
 accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.accuracy $(DATA)
+	$(BIN)/python -m benchmarks.end_point
 
 bench: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.lwpls

@@ -13,7 +13,7 @@ Array = NDArray[np.float64]
 
 FEWEST_POINTS = 8
 # Time is counted in spans of the curve, back from its end. The first rate is as good as a straight line.
-RATES = np.geomspace(0.05, 12, 40)[:, None]
+RATES = np.geomspace(0.05, 12, 160)[:, None]
 AHEAD = np.linspace(0, 2, 161) ** 2
 # In standard errors: the band around the fit, a fall that is not chance, and readings that have left the fit.
 BAND, FALLING, ASTRAY = 2.0, 4.0, 4.0
@@ -50,9 +50,9 @@ def forecast(curve: Curve, model: str | None, confirmation: Confirmation, name: 
         assert reading.upper is not None
         above, below = reading.upper - reading.estimate + margin, reading.estimate - reading.lower
         best, low, high = fit.ahead(index)
-        forecasts[one] = Forecast(
-            _crossing(best + above, target), _crossing(low - below, target), _crossing(high + above, target)
-        )
+        # One unlucky reading starts the confirmation again, so at worst it takes a second margin.
+        edges = (best + above, low - below, high + above + margin)
+        forecasts[one] = Forecast(*(_crossing(edge, target) for edge in edges))
     own = forecasts[model]
     if own.likely == np.inf:
         return Problem(
