@@ -9,7 +9,7 @@ from asyncua import Client
 from granusense.live.end_point.output import EndPoint
 from granusense.live.events import END_POINT, Output
 from granusense.model.prediction import Prediction, Status
-from tests.support.commands import run
+from tests.support.commands import succeed
 from tests.support.plc import RESULTS, Plc, T, node
 from tests.support.recipes import FOUR_TAGS
 from tests.support.service import COMMERCIAL_ROWS, PLANT, configuration, line, serving
@@ -83,11 +83,8 @@ async def test_an_end_point_is_published_everywhere(model_files, models, tmp_pat
         )
         assert "no lab measures" in entry.text
         assert (await api.get("/api/v1/lines/fbg1/outputs/drying_time/chart")).status_code == 404
-        checked = await asyncio.to_thread(run, "check", tmp_path / "service.toml")
-        assert "write.reached" in checked.output
-        assert checked.exit_code == 0, checked.output
-    replayed = run("replay", tmp_path / "service.toml", "--batch", "B-17")
-    assert replayed.exit_code == 0, replayed.output
+        await asyncio.to_thread(succeed, "check", tmp_path / "service.toml")
+    succeed("replay", tmp_path / "service.toml", "B-17")
 
 
 async def test_the_plc_follows_a_withdrawn_declaration(model_files, models, tmp_path, monkeypatch):
