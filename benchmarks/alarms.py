@@ -32,7 +32,7 @@ from granusense.simulator.scales import scale_named
 from granusense.simulator.spectrometer import Spectrometer
 
 STEP = 5.0
-FAULT_LASTS = 600.0
+FAULT_LASTS = 900.0
 FAULTS = (
     "fouled-probe",
     "bias:product_temperature:5",
@@ -56,7 +56,9 @@ class Raised(NamedTuple):
 def demo_setup(folder: Path) -> Setup:
     models = [calibrate(recipe, jobs=1).model for recipe in missing_recipes(folder)]
     config = read_settings(write_config(folder, "opc.tcp://127.0.0.1:4840", 0, STEP), Config)
-    return Setup(config.lines["fbg1"], models)
+    line = config.lines["fbg1"]
+    modelled = {name: output for name, output in line.outputs.items() if output.models}  # no others alarm
+    return Setup(line.model_copy(update={"outputs": modelled}), models)
 
 
 def normal_batch(setup: Setup, seed: int, number: int) -> list[Raised]:
@@ -115,7 +117,7 @@ def _utc(seconds: float) -> datetime:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2027, help="the models are calibrated on seed 0")
+    parser.add_argument("--seed", type=int, default=2028, help="the models are calibrated on seed 0")
     parser.add_argument("--batches", type=int, default=50)
     parser.add_argument("--trials", type=int, default=10, help="of each fault")
     options = parser.parse_args()

@@ -13,7 +13,9 @@ from granusense.live.events import BatchRun, LineState, Output
 from granusense.live.line import _choose
 from granusense.model.prediction import Prediction, Status
 
-SECTION = AlarmsSection(on_delay=10, gate_delay=20, service_delay=3, off_delay=5, deadband=0.05)
+SECTION = AlarmsSection(
+    on_delay=10, gate_delay=20, fallback_delay=30, service_delay=3, off_delay=5, deadband=0.05
+)
 CONFIG = LineSection.model_validate(
     {
         "server": "plc",
@@ -138,7 +140,7 @@ def test_an_alarm_is_listed_until_it_has_cleared_and_been_acknowledged(room):
 
 
 def test_an_alarm_that_spreads_must_be_acknowledged_again(room):
-    [alarm] = room.run(21, nir=FOULED, process=5)
+    [alarm] = room.run(31, nir=FOULED, process=5)
     room.panel.acknowledge(room.now, alarm["id"], "ann")
     [worse] = room.run(21, nir=FOULED, process=5, merged=FOULED)
     assert (worse["id"], worse["kind"], worse["acknowledged_by"]) == (alarm["id"], "invalid", None)

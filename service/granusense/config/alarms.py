@@ -15,6 +15,7 @@ Seconds = Annotated[float, Field(ge=0, le=3600)]
 class AlarmsSection(Section):
     on_delay: Seconds = 60  # for limits, bad inputs and disagreement
     gate_delay: Seconds = 300  # a sound batch can stay outside a model's gates for minutes
+    fallback_delay: Seconds = 600  # in its place while the output still has a value
     service_delay: Seconds = 10  # for links, write-back, the store and the like
     off_delay: Seconds = 30
     deadband: float = Field(0.02, ge=0, lt=1)  # as a share of the limit

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from granusense.config.alarms import AlarmsSection
 from granusense.live.alarms.alarm import Condition, Finding, Unknown
+from granusense.live.alarms.kinds import Kind
 
 
 class Delays:
@@ -17,6 +18,7 @@ class Delays:
         """A check that is not among `findings` found nothing wrong."""
         found = {finding.check: finding for finding in findings}
         step, self._last_look = now - self._last_look, now
+        differing: dict[str, Condition | None] = {}
         for check in dict.fromkeys([*found, *self.standing, *self._differed]):
             finding = found.get(check)
             # The delay pauses and does not restart, or a flickering input could put an alarm off for ever.
@@ -24,21 +26,30 @@ class Delays:
                 continue
             if _essence(finding) == _essence(self.standing.get(check)):
                 self._differed.pop(check, None)
-                continue
-            self._differed[check] = self._differed[check] + step if check in self._differed else 0.0
-            if self._differed[check] >= self._delay(finding):
-                del self._differed[check]
-                if finding:
-                    self.standing[check] = finding
-                else:
-                    del self.standing[check]
+            else:
+                self._differed[check] = self._differed[check] + step if check in self._differed else 0.0
+                differing[check] = finding
+        for _ in range(2):  # what stands in the first round may bring along others of its cause
+            for check, condition in differing.items():
+                if check in self._differed and self._differed[check] >= self._delay(condition):
+                    self._settle(check, condition)
+
+    def _settle(self, check: str, condition: Condition | None) -> None:
+        del self._differed[check]
+        if condition:
+            self.standing[check] = condition
+        else:
+            del self.standing[check]
 
     def _delay(self, condition: Condition | None) -> float:
+        section = self._section
         if condition is None:
-            return self._section.off_delay
-        if condition.gated:
-            return self._section.gate_delay
-        return self._section.on_delay if condition.kind.from_predictions else self._section.service_delay
+            return section.off_delay
+        if not condition.gated:
+            return section.on_delay if condition.kind.from_predictions else section.service_delay
+        delay = section.fallback_delay if condition.kind is Kind.FALLBACK else section.gate_delay
+        confirmed = any(other.cause == condition.cause for other in self.standing.values())
+        return min(delay, section.on_delay) if confirmed else delay
 
 
 def _essence(condition: Condition | None) -> tuple[str, str] | None:
