@@ -117,7 +117,7 @@ def _utc(seconds: float) -> datetime:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2028, help="the models are calibrated on seed 0")
+    parser.add_argument("--seed", type=int, default=2029, help="the models are calibrated on seed 0")
     parser.add_argument("--batches", type=int, default=50)
     parser.add_argument("--trials", type=int, default=10, help="of each fault")
     options = parser.parse_args()

@@ -113,6 +113,12 @@ def test_one_cause_raises_one_alarm(room, fault, kind, outputs):
     assert [change.event for change in room.changes] == ["raise"]
 
 
+def test_one_bad_reading_does_not_cut_a_longer_delay_short(room):
+    room.run(25, nir=FOULED, process=5)
+    assert not room.run(1, nir=FOULED)
+    assert [alarm["kind"] for alarm in room.run(5, nir=FOULED, process=5)] == ["fallback"]
+
+
 def test_two_causes_raise_two(room):
     assert len(room.run(100, nir=FOULED, process=5, merged=DEAD)) == 2
 

@@ -1,45 +1,65 @@
 """On-delay and off-delay: which conditions have lasted."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from granusense.config.alarms import AlarmsSection
 from granusense.live.alarms.alarm import Condition, Finding, Unknown
 from granusense.live.alarms.kinds import Kind
 
 
+@dataclass
+class _Spell:
+    """A time during which a check finds something other than what stands."""
+
+    latest: Condition | None
+    unchanged: float = 0.0  # seconds of the latest finding
+    total: float = 0.0
+    longest_delay: float = 0.0  # among its findings
+
+    def extend(self, condition: Condition | None, seconds: float) -> None:
+        self.unchanged = self.unchanged + seconds if _essence(condition) == _essence(self.latest) else 0.0
+        self.latest, self.total = condition, self.total + seconds
+
+
 class Delays:
     def __init__(self, section: AlarmsSection) -> None:
         self.standing: dict[str, Condition] = {}  # by check
         self._section = section
-        self._differed: dict[str, float] = {}  # seconds for which a check has found something else
+        self._spells: dict[str, _Spell] = {}
         self._last_look = 0.0
 
     def look(self, now: float, findings: Iterable[Finding]) -> None:
         """A check that is not among `findings` found nothing wrong."""
         found = {finding.check: finding for finding in findings}
         step, self._last_look = now - self._last_look, now
-        differing: dict[str, Condition | None] = {}
-        for check in dict.fromkeys([*found, *self.standing, *self._differed]):
+        for check in dict.fromkeys([*found, *self.standing, *self._spells]):
             finding = found.get(check)
             # The delay pauses and does not restart, or a flickering input could put an alarm off for ever.
             if isinstance(finding, Unknown):
                 continue
             if _essence(finding) == _essence(self.standing.get(check)):
-                self._differed.pop(check, None)
+                self._spells.pop(check, None)
+            elif check in self._spells:
+                self._spells[check].extend(finding, step)
             else:
-                self._differed[check] = self._differed[check] + step if check in self._differed else 0.0
-                differing[check] = finding
+                self._spells[check] = _Spell(finding)
         for _ in range(2):  # what stands in the first round may bring along others of its cause
-            for check, condition in differing.items():
-                if check in self._differed and self._differed[check] >= self._delay(condition):
-                    self._settle(check, condition)
+            for check in list(self._spells):
+                if not isinstance(found.get(check), Unknown):
+                    self._settle_if_due(check)
 
-    def _settle(self, check: str, condition: Condition | None) -> None:
-        del self._differed[check]
-        if condition:
-            self.standing[check] = condition
-        else:
-            del self.standing[check]
+    def _settle_if_due(self, check: str) -> None:
+        """One bad reading must not cut a long delay short, nor changing faults escape every delay."""
+        spell = self._spells[check]
+        delay = self._delay(spell.latest)
+        spell.longest_delay = max(spell.longest_delay, delay)
+        if spell.unchanged >= delay or spell.total >= spell.longest_delay:
+            del self._spells[check]
+            if spell.latest:
+                self.standing[check] = spell.latest
+            else:
+                del self.standing[check]
 
     def _delay(self, condition: Condition | None) -> float:
         section = self._section
