@@ -24,7 +24,7 @@ async def api(model_files, tmp_path):
     (folder := tmp_path / "models").mkdir()
     for suffix in ("gsm", "html"):
         shutil.copy(model_files / f"lod-process.{suffix}", folder)
-    alarms = {"on_delay": 0.2, "off_delay": 0.2, "service_delay": 600}
+    alarms = {"gate_delay": 0.2, "off_delay": 0.2, "service_delay": 600}
     async with Plc(PLANT) as plc, serving(tmp_path, configuration(folder, plc, alarms=alarms)) as api:
         await api.shows(status="valid", timeout=60)
         api.plc = plc

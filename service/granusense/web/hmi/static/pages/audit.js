@@ -23,7 +23,7 @@ const COLUMNS = [
   ["Subject", (entry) => entry.subject, "prose subject"],
   ["Old", (entry) => value(entry.old), "prose old"],
   ["New", (entry) => value(entry.new), "prose new"],
-  ["Reason", (entry) => entry.reason, "prose"],
+  ["Reason", (entry) => entry.reason, "prose reason"],
 ];
 
 export function mount(root) {
