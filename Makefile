@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/granusense demo $(ARGS)
 
 test: $(INSTALLED)-dev
-	$(BIN)/pytest -q -n 4 $(ARGS)
+	$(BIN)/pytest -q -n 3 $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
@@ -28,6 +28,7 @@ bench: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.cross_validation
 	$(BIN)/python -m benchmarks.selection
 	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.alarms
 
 # Pins the newest versions that pyproject.toml allows, for every platform.

@@ -1,17 +1,16 @@
 """`granusense lab`: results from the laboratory."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from granusense.cli.accounts import os_user
+from granusense.cli.file_options import PANEL, Dates, Decimal, Encoding, RepeatedHour, Sheet, TimeZone
 from granusense.errors import UserError
 
 app = typer.Typer(help="Enter the laboratory's results.", no_args_is_help=True)
-
-FILE = "About the file"
 
 
 @app.command("import")
@@ -19,19 +18,14 @@ def import_results(
     config: Annotated[Path, typer.Argument(help="The service's configuration.")],
     file: Annotated[Path, typer.Argument(help="A row a sample: `label` or `drawn`, and each output.")],
     line: Annotated[str | None, Option(help="For rows that name none, if there are several.")] = None,
-    sheet: Annotated[str | None, Option(help="Of a workbook.", rich_help_panel=FILE)] = None,
-    encoding: Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=FILE)] = None,
-    decimal: Annotated[
-        Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=FILE)
-    ] = None,
-    dates: Annotated[Literal["day-first", "month-first"] | None, Option(rich_help_panel=FILE)] = None,
-    time_zone: Annotated[str | None, Option(help="Such as Europe/Berlin.", rich_help_panel=FILE)] = None,
-    repeated_hour: Annotated[
-        Literal["first", "second", "in-order"] | None,
-        Option(help="When clocks go back.", rich_help_panel=FILE),
-    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    time_zone: TimeZone = None,
+    repeated_hour: RepeatedHour = None,
     clock_offset: Annotated[
-        float, Option(help="Seconds that its clock is ahead.", rich_help_panel=FILE)
+        float, Option(help="Seconds that its clock is ahead.", rich_help_panel=PANEL)
     ] = 0.0,
 ) -> None:
     """Enter every result of a file, or none. Importing it again changes nothing."""

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
+from granusense.cli.file_options import PANEL, Dates, Decimal, Encoding, RepeatedHour, Sheet, TimeZone
 from granusense.errors import UserError
-
-FILES = "About the files"
 
 
 def predict(
@@ -17,23 +16,18 @@ def predict(
         bool, Option("--whole-batches", help="Count runtime from the first row of each batch.")
     ] = False,
     unit: Annotated[
-        Literal["nm", "cm-1"] | None, Option(help="Of an axis that names none.", rich_help_panel=FILES)
+        Literal["nm", "cm-1"] | None, Option(help="Of an axis that names none.", rich_help_panel=PANEL)
     ] = None,
     signal: Annotated[
         Literal["absorbance", "transmittance", "reflectance"] | None,
-        Option(help="Of spectra that do not say.", rich_help_panel=FILES),
+        Option(help="Of spectra that do not say.", rich_help_panel=PANEL),
     ] = None,
-    sheet: Annotated[str | None, Option(help="Of a workbook.", rich_help_panel=FILES)] = None,
-    encoding: Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=FILES)] = None,
-    decimal: Annotated[
-        Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=FILES)
-    ] = None,
-    dates: Annotated[Literal["day-first", "month-first"] | None, Option(rich_help_panel=FILES)] = None,
-    time_zone: Annotated[str | None, Option(help="Such as Europe/Berlin.", rich_help_panel=FILES)] = None,
-    repeated_hour: Annotated[
-        Literal["first", "second", "in-order"] | None,
-        Option(help="When clocks go back.", rich_help_panel=FILES),
-    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    time_zone: TimeZone = None,
+    repeated_hour: RepeatedHour = None,
 ) -> None:
     """Predict every row of the files, as CSV on standard output."""
     from pydantic import ValidationError
