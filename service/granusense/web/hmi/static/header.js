@@ -48,7 +48,7 @@ export function alarmSummary(items, withLine = false) {
   const state = !worst.active ? "Cleared: " : worst.acknowledged_by ? "Acknowledged: " : "";
   const place = withLine && worst.line ? `${worst.line}: ` : "";
   return [
-    priority(worst.priority),
+    h("span", { class: worst.active ? "row" : "row cleared" }, priority(worst.priority)),
     h("span", { class: "clipped" }, state, place, sentence(worst.message)),
     others.length > 0 && h("b", {}, `+${others.length}`),
   ];

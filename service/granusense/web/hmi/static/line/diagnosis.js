@@ -12,8 +12,10 @@ export function diagnosis(output, about) {
   const role = isValid && output.fallback ? "Fallback model " : "Model ";
   const reasons = { ...(!isValid && { [output.model ?? ""]: output.reason }), ...output.skipped };
   return [
-    h("h3", { title: output.model_id }, h("span", { class: "muted" }, role), output.model ?? "–"),
-    (troubled || !isValid) && causes(reasons, troubled ? about : null, troubled),
+    h("h3", {}, h("span", { class: "muted" }, role), output.model ?? "–"),
+    troubled || !isValid
+      ? causes(reasons, troubled ? about : null, troubled)
+      : h("p", { class: "muted" }, `Version ${output.model_id}`),
     gauges(output),
   ];
 }
@@ -45,7 +47,7 @@ function gauges({ t2, t2_limit, q, q_limit, input_check }) {
   const shares = [["T²", ratio(t2, t2_limit)], ["Q", ratio(q, q_limit)], ["Inputs", ratio(input_check, 1)]];
   const known = shares.filter(([, share]) => Number.isFinite(share));
   const gauge = ([label, share]) => {
-    const text = share >= 10 ? `${Math.min(999, Math.round(share))}×` : percent(share);
+    const text = share > 99 ? ">99×" : share >= 10 ? `${Math.round(share)}×` : percent(share);
     return bar(label, share / FULL_SCALE, share > 1 ? `▲ ${text}` : text, share > 1 ? "gate over" : "gate");
   };
   const caption = h("p", { class: "muted caption" }, "Share of each gate's limit");

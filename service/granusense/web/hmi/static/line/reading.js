@@ -60,14 +60,15 @@ function measured(output, about, limits) {
 }
 
 function countdown(output, about) {
-  const goal = about?.end_point && `${titleOf(about.end_point.of)} surely under ${about.end_point.target}`;
+  const goal = about?.end_point && `${titleOf(about.end_point.of)} is under ${about.end_point.target}`;
   if (output.reached) return [h("p", { class: "reached" }, "✓ Target reached"), h("p", {}, goal), measuredAt(output)];
+  const [unit, factor] = (output.upper ?? output.value) < 2 ? ["s", 60] : [output.unit, 1];
   // Rounded outwards, and never to 0, which would read as "stop now".
-  const [least, most] = [Math.floor(output.lower ?? 0), Math.max(1, Math.ceil(output.upper))];
+  const [least, most] = [Math.floor(output.lower * factor), Math.max(1, Math.ceil(output.upper * factor))];
   const range = output.upper === null ? `At least ${least}` : `${least} to ${most}`;
   return [
-    large(output.value < 1 ? "<1" : number(output.value, 0), output.unit),
-    h("p", { class: "range" }, `${range} ${output.unit}`, goal && h("small", {}, ` until ${goal}`)),
+    large(Math.max(1, Math.round(output.value * factor)), unit),
+    h("p", { class: "range" }, `${range} ${unit}`, goal && h("small", {}, ` until ${goal}`)),
     measuredAt(output),
   ];
 }

@@ -50,6 +50,11 @@ function lineView(root, state) {
   root.replaceChildren(top, ...measured.map((row) => row.element), bottom);
 
   function show(next) {
+    // Advice belongs to a cause, so a new cause does not wait for the next round.
+    if (troubles(next) !== troubles(state)) {
+      stopDetail();
+      stopDetail = watchDetail(next.line, hearDetail, REDRAW);
+    }
     state = next;
     fill(facts, stage(state));
     for (const row of rows) row.show(state.outputs[row.name], detail?.outputs[row.name], state.phase);
@@ -70,7 +75,7 @@ function lineView(root, state) {
     drawTrends();
   }
 
-  const stopDetail = watchDetail(state.line, hearDetail, REDRAW);
+  let stopDetail = watchDetail(state.line, hearDetail, REDRAW);
 
   function stop() {
     stopDetail();
@@ -80,6 +85,9 @@ function lineView(root, state) {
 
   return { show, stop };
 }
+
+const troubles = ({ outputs }) =>
+  JSON.stringify(Object.values(outputs).map(({ status, skipped }) => [status, Object.keys(skipped)]));
 
 function outputRow(name, isEndPoint) {
   const card = h("section", { class: "panel reading live", "data-output": name });
