@@ -84,7 +84,7 @@ function shapes(content, width, height, em) {
     if (x2 <= x1 || !Number.isFinite(item.y)) return null;
     return [
       svg("line", { class: classes("limit", item), x1, x2, y1: level, y2: level }),
-      x2 - x1 > 6 * em && text(item.label, x1 + 0.4 * em, level + (level - top < 1.3 * em ? 1.1 : -0.35) * em, "start"),
+      x2 - x1 > item.label?.length * 0.55 * em && text(item.label, x1 + 0.4 * em, level + (level - top < 1.3 * em ? 1.1 : -0.35) * em, "start"),
     ];
   }
 
