@@ -51,12 +51,16 @@ class Room:
         self.now, self.changes = 0, []
         self.panel = Panel(SECTION, utc, self.changes.append)
 
-    def run(self, seconds, nir=5, process=None, merged=200, phase="spraying", batch="B-1", lost=False):
+    def run(
+        self, seconds, nir=5, process=None, merged=200, phase="spraying", batch="B-1", lost=False, **more
+    ):
         outputs = {
             "lod": _choose([said("nir", nir), said("process", nir if process is None else process)]),
             "dv50": _choose([said("merged", merged)]),
         }
-        state = LineState("fbg1", batch, phase, outputs, None if lost else BatchRun(batch, utc(0), True))
+        state = LineState(
+            "fbg1", batch, phase, outputs, None if lost else BatchRun(batch, utc(0), True), **more
+        )
         for _ in range(seconds):
             self.now += 1
             checks = LineChecks(CONFIG, state, SECTION.deadband, self.panel.active, cut_off=lost)
@@ -71,7 +75,7 @@ def room():
 
 def test_a_limit_has_an_on_delay_a_deadband_and_an_off_delay(room):
     assert not room.run(10, 11)
-    assert not room.run(1, 9.9)
+    assert not room.run(3, 9.9)
     assert not room.run(10, 11)
     assert [alarm["id"] for alarm in room.run(1, 11)] == [HIGH]
     assert room.run(60, 9.6)
@@ -117,6 +121,32 @@ def test_one_bad_reading_does_not_cut_a_longer_delay_short(room):
     room.run(25, nir=FOULED, process=5)
     assert not room.run(1, nir=FOULED)
     assert [alarm["kind"] for alarm in room.run(5, nir=FOULED, process=5)] == ["fallback"]
+
+
+@pytest.mark.parametrize(("fault", "kind"), [({"nir": 11}, "limit"), ({"merged": FOULED}, "invalid")])
+def test_one_good_reading_does_not_restart_a_delay(room, fault, kind):
+    for _ in range(10):
+        room.run(1)
+        alarms = room.run(9, **fault)
+    assert [alarm["kind"] for alarm in alarms] == [kind]
+
+
+def test_a_missing_model_alarms_while_the_other_rests(room):
+    [alarm] = room.run(11, nir=(Status.NO_MODEL, "nir is not loaded"), process=RESTING)
+    assert (alarm["kind"], alarm["outputs"]) == ("invalid", ["lod"])
+
+
+@pytest.mark.parametrize("nir", [5, (Status.BAD_INPUT, "the phase has Bad quality")])
+def test_an_unreadable_phase_raises_one_alarm(room, nir):
+    [alarm] = room.run(100, nir, phase=None, phase_fault="the phase has Bad quality")
+    assert "the phase has Bad quality" in alarm["message"]
+
+
+def test_shelving_ends_when_an_alarm_gets_worse(room):
+    [alarm] = room.run(31, nir=FOULED, process=5)
+    room.panel.shelve(room.now, alarm["id"], "ann", 60, "known")
+    [worse] = room.run(21, nir=FOULED, process=5, merged=FOULED)
+    assert (worse["kind"], worse["shelved_until"]) == ("invalid", None)
 
 
 def test_two_causes_raise_two(room):

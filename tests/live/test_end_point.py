@@ -49,6 +49,12 @@ class Dryer:
         return [self.read(lod, **options) for lod in levels]
 
 
+def test_nothing_is_reached_between_batches():
+    dryer = Dryer()
+    dryer.batch = Batch("", 0.0, True)
+    assert {(o.prediction.status, o.reached) for o in dryer.run(falling(60))} == {("out_of_phase", False)}
+
+
 def test_it_counts_down_to_the_declaration():
     outputs = Dryer().run(falling(60))
     declared = next(n for n, output in enumerate(outputs) if output.reached)

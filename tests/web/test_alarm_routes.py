@@ -131,3 +131,4 @@ async def test_predictions_outlive_a_failure_in_the_alarms(too_wet, tmp_path, mo
         await until(lambda: not api.service.alarms.working)
         await api.shows(status="valid")
         assert await api.metric("alarms_up") == 0
+        assert (await api.get(URL)).status_code == 503

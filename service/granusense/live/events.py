@@ -92,6 +92,7 @@ class LineState:
     phase: str | None
     outputs: dict[str, Output]
     run: BatchRun | None = field(default=None, compare=False)  # None where the batch is not known
+    phase_fault: str | None = field(default=None, compare=False)  # why the phase tag cannot be read
     shadows: dict[str, Shadow] = field(default_factory=dict, compare=False)  # by model name
 
     def as_json(self) -> dict[str, Any]:

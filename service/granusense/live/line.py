@@ -14,7 +14,7 @@ from granusense.live.snapshot import Camera, ToUTC, kept_for
 from granusense.live.switches import Switches
 from granusense.model.buffer import Batch
 from granusense.model.model import Model, Outputs
-from granusense.model.prediction import Prediction, Status
+from granusense.model.prediction import Prediction, Problem, Status
 from granusense.model.sizes import disorder, ordered_pairs
 
 # Tags are kept this much longer than any window, for sources that lag behind each other.
@@ -99,7 +99,7 @@ class Line:
             self.install(model, bridge=False)  # the old one must not speak in the next batch
         while True:
             state = self._evaluate(now, period_over)
-            if state != self.state or bool(state.run) != bool(self.state.run):
+            if state != self.state or _unknowns(state) != _unknowns(self.state):
                 self.state = state
                 yield state
             if not any(predictor.behind for predictor in self._predictors.values()):
@@ -138,6 +138,7 @@ class Line:
             BatchRun(batch.id, self.camera.to_utc(batch.since), batch.start_seen)
             if isinstance(batch, Batch)
             else None,
+            phase.reason if self.config.phase and isinstance(phase, Problem) else None,
         )
 
     def _consult(self, name: str, now: float, period_over: bool) -> tuple[Outputs, int | None]:
@@ -161,6 +162,11 @@ class Line:
         window = max((predictor.window for predictor in predictors), default=0)
         spectra = max((predictor.spectra for predictor in predictors), default=1)
         self.intake.buffer.forget(now - max_age - window - SLACK, now - max_age * spectra)
+
+
+def _unknowns(state: LineState) -> tuple[bool, bool]:
+    """Comparing states does not tell an unreadable batch or phase from an empty one."""
+    return state.run is None, state.phase_fault is not None
 
 
 def _choose(candidates: list[Output]) -> Output:

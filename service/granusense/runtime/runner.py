@@ -18,6 +18,8 @@ from granusense.runtime.shadow import ShadowRunner
 
 # Ages are checked at least this often, however long the line's period.
 LONGEST_SLEEP = 0.25
+STALL_SECONDS = 5.0
+FALLEN_BEHIND = "the service has fallen behind with this line"
 
 Listener = Callable[[LineState], None]
 
@@ -125,7 +127,7 @@ class LineRunner:
 
     async def _advance(self, now: float, period_over: bool) -> None:
         work = self.line.advance(now, period_over)
-        states = await asyncio.to_thread(list, work) if self.line.heavy else list(work)
+        states = await self._in_thread(work) if self.line.heavy else list(work)
         if states:
             self._metrics.step_seconds.labels(self.name).observe(clock.now() - now)
         self._keep(self.line.camera.develop())
@@ -138,6 +140,17 @@ class LineRunner:
                 callback()
         for shadow in list(self._shadows.values()):
             shadow.advance(now, period_over)
+
+    async def _in_thread(self, work: Iterator[LineState]) -> list[LineState]:
+        """A line that is stuck must not go on showing its last values, nor publish late ones afterwards."""
+        thread = asyncio.create_task(asyncio.to_thread(lambda: list(work)))
+        try:
+            return await asyncio.wait_for(asyncio.shield(thread), STALL_SECONDS)
+        except TimeoutError:
+            self._publish(self.line.without_data(FALLEN_BEHIND))
+            await thread
+            self.line.state = self.state
+            return []
 
     def _publish(self, state: LineState) -> None:
         if self._shadows:

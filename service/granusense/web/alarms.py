@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, HTTPException, Query, Response, WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, ConfigDict, Field
 
 from granusense.live.alarms.kinds import Kind, Priority
@@ -63,7 +63,8 @@ def alarm_routes(monitor: AlarmMonitor, database: Database) -> APIRouter:
     router, panel = APIRouter(prefix="/api/v1/alarms", tags=["alarms"]), monitor.panel
 
     def listing() -> dict[str, Any]:
-        return {"items": [alarm.as_json() for alarm in panel.worst_first()]}
+        """Null while alarms cannot be worked out: an empty list would say that all is well."""
+        return {"items": [alarm.as_json() for alarm in panel.worst_first()] if monitor.working else None}
 
     def known(alarm: str) -> str:
         return find("alarm", alarm, panel.alarms).id
@@ -79,6 +80,8 @@ def alarm_routes(monitor: AlarmMonitor, database: Database) -> APIRouter:
     @router.get("", response_model=AlarmList)
     async def every_alarm() -> Response:
         """Those that are active, unacknowledged or shelved, worst first."""
+        if not monitor.working:
+            raise HTTPException(503, "alarms cannot be worked out; the service's log says why")
         return json_response(listing())
 
     @router.websocket("/stream")

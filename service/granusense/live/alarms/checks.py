@@ -35,10 +35,20 @@ class LineChecks:
     def findings(self) -> Iterator[Finding]:
         if self.state.run and not self.state.run.id:  # known to be between batches
             return
+        yield from self._phase()
         for name, output in self.state.outputs.items():
             if not _out_of_phase(output):
                 found = self._limit(name, output), self._validity(name, output), self._agreement(name, output)
                 yield from (finding for finding in found if finding is not None)
+
+    def _phase(self) -> Iterator[Condition]:
+        """Without its phase a line knows neither limits nor end point, though its values may stay valid."""
+        state, reason = self.state, self.state.phase_fault
+        alarmed = {p.reason for output in state.outputs.values() for p in output.candidates}
+        if reason and not self.cut_off and reason not in alarmed:
+            check = identity("phase", state.line)
+            what, advice = "the phase is not known", "Check the phase tag on the server."
+            yield Condition(check, check, Kind.INVALID, what, reason, state.line, advice=advice)
 
     def _limit(self, name: str, output: Output) -> Finding | None:
         line, phase, value = self.state.line, self.state.phase, output.prediction.value
@@ -66,7 +76,8 @@ class LineChecks:
         if not self.config.outputs[name].models:  # derived from another output, whose alarm says it all
             return None
         if output.prediction.status is not Status.VALID:
-            kind, what, fault = Kind.INVALID, f"{name} has no valid value", output.prediction
+            fault = next(filter(_failing, [output.prediction, *output.candidates]))
+            kind, what = Kind.INVALID, f"{name} has no valid value"
         elif faults := [p for p in output.candidates[: output.position - 1] if _failing(p)]:
             kind, what, fault = Kind.FALLBACK, f"{name} comes from {output.prediction.model}", faults[0]
         elif faults := [p for p in output.candidates[output.position :] if _failing(p)]:
@@ -110,6 +121,5 @@ def _failing(prediction: Prediction) -> bool:
 
 
 def _out_of_phase(output: Output) -> bool:
-    """No model that is in service covers this phase."""
-    models = [p for p in output.candidates or [output.prediction] if p.status is not Status.NO_MODEL]
-    return bool(models) and all(map(_resting, models))
+    """No model covers this phase. One that is missing might have."""
+    return all(map(_resting, output.candidates or [output.prediction]))

@@ -7,6 +7,10 @@ from granusense.config.alarms import AlarmsSection
 from granusense.live.alarms.alarm import Condition, Finding, Unknown
 from granusense.live.alarms.kinds import Kind
 
+# Good time uses up a pending alarm's wait this many times as fast as bad time adds to it. One good reading
+# then restarts nothing, and a fault that is there four fifths of the time is alarmed.
+RECOVERY = 4.0
+
 
 @dataclass
 class _Spell:
@@ -20,6 +24,12 @@ class _Spell:
     def extend(self, condition: Condition | None, seconds: float) -> None:
         self.unchanged = self.unchanged + seconds if _essence(condition) == _essence(self.latest) else 0.0
         self.latest, self.total = condition, self.total + seconds
+
+    def recover(self, seconds: float) -> bool:
+        """Whether it is over. A wait to clear an alarm is, at the first sign of the fault."""
+        self.unchanged = max(0.0, self.unchanged - RECOVERY * seconds)
+        self.total -= RECOVERY * seconds
+        return self.latest is None or self.total <= 0
 
 
 class Delays:
@@ -39,14 +49,18 @@ class Delays:
             if isinstance(finding, Unknown):
                 continue
             if _essence(finding) == _essence(self.standing.get(check)):
-                self._spells.pop(check, None)
+                if check in self._spells and self._spells[check].recover(step):
+                    del self._spells[check]
             elif check in self._spells:
                 self._spells[check].extend(finding, step)
             else:
                 self._spells[check] = _Spell(finding)
         for _ in range(2):  # what stands in the first round may bring along others of its cause
             for check in list(self._spells):
-                if not isinstance(found.get(check), Unknown):
+                finding = found.get(check)
+                if not isinstance(finding, Unknown) and _essence(finding) == _essence(
+                    self._spells[check].latest
+                ):
                     self._settle_if_due(check)
 
     def _settle_if_due(self, check: str) -> None:

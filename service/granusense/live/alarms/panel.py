@@ -64,14 +64,14 @@ class Panel:
 
     def _stand(self, now: float, old: Alarm | None, conditions: tuple[Condition, ...]) -> None:
         if old is None or not old.active:
-            shelved_until = old.shelved_until if old else None
-            self._change("raise", now, Alarm(conditions, self._to_utc(now), shelved_until=shelved_until))
+            new = Alarm(conditions, self._to_utc(now))
+            if old and not _is_more(new, old):
+                new = replace(new, shelved_until=old.shelved_until)
+            self._change("raise", now, new)
         elif conditions != old.conditions:
             new = replace(old, conditions=conditions)
-            # What was acknowledged was something less.
-            worse = new.worst.kind.priority.rank < old.worst.kind.priority.rank
-            if worse or not set(new.outputs) <= set(old.outputs):
-                new = replace(new, acknowledged_by=None)
+            if _is_more(new, old):  # what was acknowledged or shelved was something less
+                new = replace(new, acknowledged_by=None, shelved_until=None)
             self._change("update", now, new)
 
     def _change(
@@ -84,6 +84,11 @@ class Panel:
             del self.alarms[alarm.id]
         self._tell(Change(event, self._to_utc(now), alarm, listed, who, reason))
         return alarm
+
+
+def _is_more(new: Alarm, old: Alarm) -> bool:
+    worse = new.worst.kind.priority.rank < old.worst.kind.priority.rank
+    return worse or not set(new.outputs) <= set(old.outputs)
 
 
 def _urgency(alarm: Alarm) -> tuple[bool, bool, int, bool, float]:

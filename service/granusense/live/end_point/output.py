@@ -50,6 +50,8 @@ class EndPoint:
         if (stage := (batch.id if batch else None, phase.strip().casefold())) != self._stage:
             self._stage = stage
             self._start_over()
+        if batch and not batch.id and stage[1] in self._phases:
+            return Problem(Status.OUT_OF_PHASE, "no batch is running")
         if stage[1] not in self._phases:
             now = f'the phase is "{phase}"' if phase else "no phase is active"
             return Problem(

@@ -67,6 +67,7 @@ class AlarmMonitor(Collector):
         yield GaugeMetricFamily("granusense_alarms_up", "1 while alarms are worked out.", float(self.working))
 
     def _look(self) -> None:
+        worked = self.working
         try:
             self.panel.observe(clock.now(), self._health.findings(self.panel.active))
             self.working = True
@@ -74,6 +75,8 @@ class AlarmMonitor(Collector):
             if self.working:
                 log.exception("alarms cannot be worked out")
             self.working = False
+        if self.working != worked:
+            self._wake_listeners()
 
     async def _restore(self) -> None:
         while True:

@@ -11,15 +11,14 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from granusense.live.events import LineState
 from granusense.runtime import clock
-from granusense.runtime.runner import LineRunner
+from granusense.runtime.runner import FALLEN_BEHIND, STALL_SECONDS, LineRunner
 from granusense.web.lines import BACKLOG
 
 TICK_SECONDS = 0.25
-STALL_SECONDS = 5.0  # beyond a line's period
 
 
 class _Pulse:
-    """The tick proves only that the service runs. A line can still be stuck in its thread."""
+    """The tick proves only that the service runs. A line can still be stuck."""
 
     def __init__(self, runner: LineRunner) -> None:
         self.runner = runner
@@ -46,7 +45,7 @@ class _Feed:
         news = list(self.states)
         self.states.clear()
         if stalled:
-            news = [runner.line.without_data("the service has fallen behind with this line")]
+            news = [runner.line.without_data(FALLEN_BEHIND)]
         elif self._was_stalled:
             news = [runner.state]
         self._was_stalled = stalled

@@ -67,7 +67,7 @@ function open(route, onMessage, onClose) {
 
 function followAlarms() {
   let close, retry;
-  const hear = ({ items }) => items && alarms.publish(items.toSorted(worstFirst));
+  const hear = ({ items }) => items !== undefined && alarms.publish(items && items.toSorted(worstFirst));
   function begin() {
     close = open("/alarms/stream", hear, () => {
       alarms.publish(null);

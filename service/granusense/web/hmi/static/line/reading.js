@@ -17,7 +17,13 @@ const WORTH_AN_AGE = 10; // seconds
 export const titleOf = (name) => TITLES[name] ?? sentence(words(name));
 export const isEndPoint = (output) => "reached" in output;
 export const isFaulty = (output) => !["valid", "out_of_phase"].includes(output.status);
-export const limitsIn = (about, phase) => about?.limits?.[phase] ?? about?.limits?.any ?? {};
+
+/** As for alarms, letter case does not matter. */
+export function limitsIn(about, phase) {
+  const all = Object.entries(about?.limits ?? {});
+  const of = (name) => all.find(([key]) => key.toLowerCase() === name?.trim().toLowerCase())?.[1];
+  return of(phase) ?? of("any") ?? {};
+}
 
 /** The class and content of a card. `about` is the output's part of the line's detail, if known. */
 export function reading(name, output, about, phase) {
