@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from asyncua import ua
@@ -6,6 +7,7 @@ from asyncua.server.internal_subscription import InternalSubscription
 from hypothesis import given
 from hypothesis import strategies as st
 
+from granusense.opcua.items import Item
 from granusense.opcua.timing import JITTER, ServerClock, Timeline
 from tests.support.faults import running_rig
 from tests.support.plc import Plc, node
@@ -142,3 +144,12 @@ async def test_cached_values_stay_old_through_a_blip_and_a_reconnection(model_fi
             await until(lambda: api.metric("link_losses_total"))
             await api.shows(reason=f"{TAG} has not been updated for more than 30 s")
             assert 1 not in plc.written("LodStatus")
+
+
+def test_a_tag_counts_as_failed_since_the_message_before():
+    clock, feed = ServerClock(), SimpleNamespace(readings=[])
+    for published in (100, 101):
+        clock.receive(published, arrival=published - 90)
+    bad = ua.DataValue(ua.Variant(1.0), ua.StatusCode(ua.StatusCodes.BadSensorFailure))
+    Item(feed, "air", "s=air").notify(bad, clock)
+    assert [(reading.time, reading.value.status) for reading in feed.readings] == [(10, "bad_input")]

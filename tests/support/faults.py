@@ -84,6 +84,8 @@ async def running_rig(folder, model_files, model, rows, clock_error=timedelta(),
         outputs={"dv50": {"models": ["sizes"], "write": WRITE}},
     )
     async with rig.plc, Relay(rig.plc.url) as rig.relay:
+        # The server stamps the first scan as it starts, which can take a while.
+        rig.truth = dict.fromkeys(rig.truth, datetime.now(UTC))
         playing = asyncio.create_task(rig.play())
         try:
             async with (
@@ -97,7 +99,7 @@ async def running_rig(folder, model_files, model, rows, clock_error=timedelta(),
             playing.cancel()
             with suppress(asyncio.CancelledError):
                 await playing
-    assert complaints == []
+    assert not complaints, complaints
     right = np.array([value for value in rig.truth if value], dtype=np.float32)
     assert np.isin(np.array(rig.plc.written("Lod"), dtype=np.float32), right).all()
 

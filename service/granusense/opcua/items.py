@@ -54,13 +54,15 @@ class Item:
         self.missing |= data.StatusCode is not None and data.StatusCode.value in NO_SUCH_NODE
         name = SPECTRUM if self.is_spectrum else self.part or self.input
         value = data if self.part == adi.AXIS else to_input(name, data)
+        # A tag may have failed at any time since the last message, so no spectrum since is paired with it.
+        failed_at = clock.sent if self.input == SPECTRUM else clock.since
         if isinstance(value, Problem):
-            self.record(clock.sent, value)
+            self.record(failed_at, value)
             return
         self.timeline = self.timeline or Timeline(clock)
         placed = self.timeline.place(seconds(data.SourceTimestamp))
         if placed.doubt and not self.is_spectrum:  # a spectrum is judged by its own age
-            self.record(clock.sent, stale(f"{spoken(name)} {placed.doubt}"))
+            self.record(failed_at, stale(f"{spoken(name)} {placed.doubt}"))
         else:
             self.record(placed.time, value, placed.dated)
 

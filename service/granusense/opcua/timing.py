@@ -25,6 +25,7 @@ class ServerClock:
 
     def __init__(self) -> None:
         self.published = self.sent = -inf  # the latest message, on the server's clock and on ours
+        self.since = -inf  # the message before it, on our clock
         self.declared_lag = 0.0  # of the time that the server gives as its own, where that is large
         self._offset = inf
         self._last_arrival = -inf
@@ -33,7 +34,9 @@ class ServerClock:
     def receive(self, published: float, arrival: float) -> None:
         if not self._last_arrival - JITTER <= published + self._offset <= arrival + JITTER:
             self._offset = arrival - published
-        self.published, self.sent, self._last_arrival = published, published + self._offset, arrival
+        sent = published + self._offset
+        self.since = sent if self.sent == -inf else min(self.sent, sent)
+        self.published, self.sent, self._last_arrival = published, sent, arrival
 
     def declare(self, server_time: float) -> None:
         # Servers refresh it about once a second, so a small lag means nothing.
