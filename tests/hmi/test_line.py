@@ -15,11 +15,11 @@ import pytest
 from playwright.async_api import expect
 
 from granusense.simulator.tags import TAGS
-from granusense.web.hmi import stream
 from tests.support.browser import log_in, page, visit  # noqa: F401
 from tests.support.plc import Plc, node
 from tests.support.recipes import AXIS, spectrum_of
 from tests.support.service import COMMERCIAL_ROWS, PLANT, configuration, line, serving, serving_apart
+from tests.support.stall import stoppable_lines
 from tests.support.waiting import until
 
 LINE = "#/line/fbg1"
@@ -170,16 +170,14 @@ async def test_the_gap_is_filled_from_the_history(page, plant):
 
 
 async def test_a_stuck_line_shows_no_value_though_the_service_ticks(page, plant, monkeypatch):
-    monkeypatch.setattr(stream, "STALL_SECONDS", 1)
+    moving = stoppable_lines(monkeypatch)
     async with plant() as (_, api):
         await visit(page, api, LINE)
         await shows_value(page, api)
-        runner, released = api.service.runners["fbg1"], asyncio.Event()
-        with monkeypatch.context() as patch:
-            patch.setattr(runner, "_advance", lambda *_: released.wait())
-            await expect(page.locator(LOD)).to_contain_text("No data")
-            await expect(page.locator(".diagnosis")).to_contain_text("fallen behind")
-        released.set()
+        moving.clear()
+        await expect(page.locator(LOD)).to_contain_text("No data")
+        await expect(page.locator(".diagnosis")).to_contain_text("fallen behind")
+        moving.set()
         await shows_value(page, api)
 
 

@@ -1,17 +1,11 @@
-import threading
-
-from granusense.live.line import Line
 from granusense.runtime import runner
 from tests.support.plc import Plc
 from tests.support.service import PLANT, configuration, serving
+from tests.support.stall import stoppable_lines
 
 
 async def test_a_stuck_line_withholds_its_values_until_it_moves_again(model_files, tmp_path, monkeypatch):
-    moving, evaluate = threading.Event(), Line._evaluate
-    moving.set()
-    monkeypatch.setattr(runner, "STALL_SECONDS", 1)
-    monkeypatch.setattr(Line, "heavy", True)
-    monkeypatch.setattr(Line, "_evaluate", lambda *arguments: moving.wait(30) and evaluate(*arguments))
+    moving = stoppable_lines(monkeypatch)
     async with Plc(PLANT) as plc, serving(tmp_path, configuration(model_files, plc)) as api:
         await api.shows(status="valid")
         moving.clear()

@@ -1,12 +1,11 @@
 """Routes for the alarms."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Annotated, Any
 
-import orjson
-from fastapi import APIRouter, HTTPException, Query, Response, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, HTTPException, Query, Response, WebSocket
 from pydantic import BaseModel, ConfigDict, Field
 
 from granusense.live.alarms.kinds import Kind, Priority
@@ -16,6 +15,7 @@ from granusense.store import alarms
 from granusense.store.database import Database
 from granusense.web.access import Operator
 from granusense.web.problems import find, json_response
+from granusense.web.sockets import send_until_closed
 
 LONGEST_SHELVING = 12 * 60  # minutes: a shift
 
@@ -69,13 +69,12 @@ def alarm_routes(monitor: AlarmMonitor, database: Database) -> APIRouter:
     def known(alarm: str) -> str:
         return find("alarm", alarm, panel.alarms).id
 
-    async def keep_sending(socket: WebSocket) -> None:
+    async def listings(changed: asyncio.Event) -> AsyncIterator[object]:
         """A slow client skips to the newest list."""
-        with monitor.listening() as changed, suppress(WebSocketDisconnect, RuntimeError):
-            while True:
-                changed.clear()
-                await socket.send_text(orjson.dumps(listing()).decode())
-                await changed.wait()
+        while True:
+            changed.clear()
+            yield listing()
+            await changed.wait()
 
     @router.get("", response_model=AlarmList)
     async def every_alarm() -> Response:
@@ -87,12 +86,8 @@ def alarm_routes(monitor: AlarmMonitor, database: Database) -> APIRouter:
     @router.websocket("/stream")
     async def alarm_stream(socket: WebSocket) -> None:
         await socket.accept()
-        sending = asyncio.create_task(keep_sending(socket))
-        try:
-            while (await socket.receive())["type"] != "websocket.disconnect":
-                pass
-        finally:
-            sending.cancel()
+        with monitor.listening() as changed:
+            await send_until_closed(socket, listings(changed))
 
     @router.get("/history", response_model=AlarmEventPage)
     async def alarm_history(

@@ -1,17 +1,16 @@
 """Routes for the live lines."""
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
 
-import orjson
-from fastapi import APIRouter, Response, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Response, WebSocket
 
 from granusense.live.events import LineState
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
 from granusense.web.problems import find, json_response
 from granusense.web.schemas import LineAnswer
+from granusense.web.sockets import send_until_closed
 
 # A client that falls further behind loses the oldest states, and delays nobody.
 BACKLOG = 256
@@ -42,17 +41,11 @@ def line_routes(runners: Mapping[str, LineRunner], metrics: Metrics) -> APIRoute
 
         enqueue(runner.state)
         with runner.listening(enqueue):
-            sending = asyncio.create_task(_send(socket, states))
-            try:
-                while (await socket.receive())["type"] != "websocket.disconnect":
-                    pass
-            finally:
-                sending.cancel()
+            await send_until_closed(socket, _messages(states))
 
     return router
 
 
-async def _send(socket: WebSocket, states: asyncio.Queue[LineState]) -> None:
-    with suppress(WebSocketDisconnect, RuntimeError):  # the latter, when it closed during a send
-        while True:
-            await socket.send_text(orjson.dumps((await states.get()).as_json()).decode())
+async def _messages(states: asyncio.Queue[LineState]) -> AsyncIterator[object]:
+    while True:
+        yield (await states.get()).as_json()
