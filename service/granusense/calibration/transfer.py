@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from granusense.calibration.folds import evenly
 from granusense.calibration.transfer_pds import standardise
 from granusense.calibration.transfer_slope import correct
 from granusense.errors import UserError
-from granusense.files.settings import Name, describe
+from granusense.files.settings import Name, in_plain_words
 from granusense.model import gsm
 from granusense.model.model import Model
 
@@ -37,10 +37,8 @@ def transfer(
     if parent.provenance.transfer:
         first = parent.provenance.transfer["parent"]
         raise UserError(f"{parent.name} is itself a transfer, and errors would add up; start from {first}")
-    try:
+    with in_plain_words("--name: "):
         name = TypeAdapter(Name).validate_python(name or f"{parent.name}-transferred")
-    except ValidationError as error:
-        raise UserError(f"--name: {describe(error)}") from error
     if not original and len(new) > 1:
         raise UserError(f"slope and bias needs one table, not {len(new)} files; `granusense join` makes one")
     adapted = (

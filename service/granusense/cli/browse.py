@@ -27,11 +27,9 @@ def browse(
     """Show a server's nodes with their types, units and values, and ids that are ready to paste."""
     import asyncio
 
-    from pydantic import ValidationError
-
     from granusense.config.nodes import NODE_ID
     from granusense.config.server import ServerSection
-    from granusense.files.settings import describe
+    from granusense.files.settings import in_plain_words
     from granusense.runtime.logs import configure_logs
 
     if not NODE_ID.fullmatch(root):
@@ -39,12 +37,10 @@ def browse(
     if (user is None) != (password_env is None):
         raise UserError("--user and --password-env go together; give both or neither")
     login = {"user": user, "password": {"env": password_env}} if user is not None else {}
-    try:
+    with in_plain_words():
         server = ServerSection.model_validate(
             {"url": url, "security": security, "certificates": certificates, **login}
         )
-    except ValidationError as error:
-        raise UserError(describe(error)) from error
     configure_logs()
     asyncio.run(_show(server, search, root, depth, limit))
 

@@ -31,12 +31,10 @@ def import_results(
     """Enter every result of a file, or none. Importing it again changes nothing."""
     from contextlib import closing
 
-    from pydantic import ValidationError
-
     from granusense.config.service import Config
     from granusense.files.lab_sheet import sheet_rows
     from granusense.files.options import FileOptions
-    from granusense.files.settings import describe, read_settings
+    from granusense.files.settings import in_plain_words, read_settings
     from granusense.files.table import read_table
     from granusense.model import gsm
     from granusense.store.database import existing
@@ -44,7 +42,7 @@ def import_results(
     from granusense.store.lab_import import import_rows
 
     settings = read_settings(config, Config)
-    try:
+    with in_plain_words():
         options = FileOptions(
             sheet=sheet,
             encoding=encoding,
@@ -54,8 +52,6 @@ def import_results(
             repeated_hour=repeated_hour,
             clock_offset=clock_offset,
         )
-    except ValidationError as error:
-        raise UserError(describe(error)) from error
     outputs = dict.fromkeys(
         name
         for section in settings.lines.values()

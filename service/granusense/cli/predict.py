@@ -6,7 +6,6 @@ import typer
 from typer import Option
 
 from granusense.cli.file_options import PANEL, Dates, Decimal, Encoding, RepeatedHour, Sheet, TimeZone
-from granusense.errors import UserError
 
 
 def predict(
@@ -30,19 +29,18 @@ def predict(
     repeated_hour: RepeatedHour = None,
 ) -> None:
     """Predict every row of the files, as CSV on standard output."""
-    from pydantic import ValidationError
 
     from granusense import load_model
     from granusense.files.options import SpectraOptions
     from granusense.files.output import write_csv
     from granusense.files.paths import expand
     from granusense.files.predictions import prediction_rows, read_rows
-    from granusense.files.settings import describe
+    from granusense.files.settings import in_plain_words
     from granusense.files.spectra import is_data_file
 
     loaded = load_model(model)
     wanted = loaded.inputs.spectrum
-    try:
+    with in_plain_words():
         options = SpectraOptions(
             unit=unit or (wanted.recorded.unit if wanted else "nm"),
             signal=signal,
@@ -53,8 +51,6 @@ def predict(
             time_zone=time_zone,
             repeated_hour=repeated_hour,
         )
-    except ValidationError as error:
-        raise UserError(describe(error)) from error
     parts = read_rows(loaded, expand(files, is_data_file), options, whole_batches)
     for note in dict.fromkeys(note for part in parts for note in part.notes):
         typer.echo(note, err=True)

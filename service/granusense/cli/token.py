@@ -1,4 +1,3 @@
-import csv
 import sys
 from typing import Annotated
 
@@ -30,14 +29,14 @@ def create(
 @app.command("list")
 def every(config: ConfigFile) -> None:
     """List the tokens, without their secrets, as CSV."""
+    from granusense.files.output import write_csv
     from granusense.store.audit import stamp
     from granusense.store.credentials import every_token
 
     with reading(config) as connection:
         found = every_token(connection)
-    table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerow(["name", "role", "created", "revoked"])
-    table.writerows([t.name, t.role, stamp(t.created), t.revoked and stamp(t.revoked)] for t in found)
+    rows = [[t.name, t.role, stamp(t.created), t.revoked and stamp(t.revoked)] for t in found]
+    write_csv(sys.stdout, [["name", "role", "created", "revoked"], *rows])
 
 
 @app.command()

@@ -51,19 +51,16 @@ def trust(
 
 
 def _section(target: str, name: str | None) -> "ServerSection":
-    from pydantic import ValidationError
 
     from granusense.config.server import ServerSection
     from granusense.config.service import Config
-    from granusense.files.settings import describe, read_settings, suggestion
+    from granusense.files.settings import in_plain_words, read_settings, suggestion
 
     if "://" in target:
         if name:
             raise UserError("--server picks from a configuration; leave it out with an address")
-        try:
+        with in_plain_words():
             return ServerSection.model_validate({"url": target})
-        except ValidationError as error:
-            raise UserError(describe(error)) from error
     servers = read_settings(Path(target), Config).servers
     if name is None and len(servers) != 1:
         raise UserError(f"{target}: name a server with --server; {suggestion('', servers)}")

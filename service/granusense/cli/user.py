@@ -1,4 +1,3 @@
-import csv
 import sys
 from typing import Annotated
 
@@ -31,15 +30,13 @@ def add(
 @app.command("list")
 def every(config: ConfigFile) -> None:
     """List the users, as CSV."""
+    from granusense.files.output import write_csv
     from granusense.store import audit, users
 
     with reading(config) as connection:
         found = users.every(connection)
-    table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerow(["name", "role", "state", "created"])
-    table.writerows(
-        [u.name, u.role, "disabled" if u.disabled else "active", audit.stamp(u.created)] for u in found
-    )
+    rows = [[u.name, u.role, "disabled" if u.disabled else "active", audit.stamp(u.created)] for u in found]
+    write_csv(sys.stdout, [["name", "role", "state", "created"], *rows])
 
 
 @app.command()

@@ -2,7 +2,8 @@
 
 import difflib
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -83,10 +84,17 @@ def read_settings(path: Path, schema: type[S]) -> S:
         raise UserError(f"{path}: this is not UTF-8 text; save it with the encoding UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path}: this is not valid TOML: {error}") from error
-    try:
+    with in_plain_words(f"{path}: "):
         return schema.model_validate(content, context={"folder": path.parent})
+
+
+@contextmanager
+def in_plain_words(prefix: str = "") -> Iterator[None]:
+    """What a schema refuses becomes a message for the user."""
+    try:
+        yield
     except ValidationError as error:
-        raise UserError(f"{path}: {describe(error)}") from error
+        raise UserError(prefix + describe(error)) from error
 
 
 def describe(error: ValidationError) -> str:
