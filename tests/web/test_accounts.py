@@ -1,5 +1,6 @@
 """The `user`, `token` and `audit` commands."""
 
+import csv
 import io
 import json
 import sqlite3
@@ -38,6 +39,12 @@ def test_every_change_is_audited_without_its_secret(config, store_url):
     assert not any(secret in exported for secret in (token, PASSWORD, "argon2"))
     assert "'=promoted" in succeed("audit", "export", config)
     assert succeed("audit", "verify", config, "--head", rows[2]["hash"]).strip() == rows[-1]["hash"]
+
+
+def test_a_carriage_return_starts_no_row_in_the_export(config):
+    succeed("user", "add", config, "ann", "--reason", "new\r=1+1")
+    header, row = csv.reader(io.StringIO(succeed("audit", "export", config), newline=""))
+    assert row[header.index("reason")] == "new\n=1+1"
 
 
 def test_mistakes(config, monkeypatch):

@@ -1,4 +1,3 @@
-import csv
 import json
 import sys
 from typing import Annotated, Literal
@@ -36,6 +35,7 @@ def export(
     ] = "csv",
 ) -> None:
     """Print the whole trail, oldest first."""
+    from granusense.files.output import write_csv
     from granusense.store import audit
 
     with reading(config) as connection:
@@ -44,12 +44,11 @@ def export(
                 f"{json.dumps(e._asdict(), default=repr)}\n" for e in audit.entries(connection)
             )
             return
-        table = csv.writer(sys.stdout, lineterminator="\n")
-        table.writerow(audit.Entry._fields)
-        for entry in audit.entries(connection):
-            table.writerow(map(_inert, (entry.id, audit.stamp(entry.time), *entry[2:])))
+        rows = ((e.id, audit.stamp(e.time), *e[2:]) for e in audit.entries(connection))
+        write_csv(sys.stdout, [audit.Entry._fields])
+        write_csv(sys.stdout, ([*map(_as_text, row)] for row in rows))
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet would run a reason that begins like a formula."""
+def _as_text(cell: object) -> object:
+    """Stricter than for other tables: here a signed number is text too."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
