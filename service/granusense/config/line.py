@@ -22,6 +22,7 @@ class TagSection(NodeSection):
     range: Annotated[list[float], AfterValidator(sorted)] | None = Field(None, min_length=2, max_length=2)
     max_age: float | None = Field(None, gt=0)  # seconds without a new timestamp
     frozen_after: float | None = Field(None, gt=0)  # seconds without a new value
+    steady: bool = False  # it may hold one value for any time, as a set point does
 
     @property
     def watched(self) -> bool:
@@ -55,6 +56,7 @@ class SpectrumSection(Section):
     unit: AxisUnit | None = None  # for files that do not say
     signal: SignalType | None = None
     max_age: float = Field(gt=0, le=3600)
+    moving_bed: bool = True  # false where successive scans may honestly be alike
 
     @model_validator(mode="before")
     @classmethod
@@ -153,6 +155,7 @@ class LineSection(Section):
     period: float = Field(1.0, ge=0.01, le=3600)
     batch: Annotated[NodeSection, shorthand("node")] | None = None
     phase: Annotated[PhaseSection, shorthand("node")] | None = None
+    ignore_phases: bool = False  # without a phase tag, run models that cover only some phases
     tags: dict[Annotated[str, Field(pattern="^[^@]")], Annotated[TagSection, shorthand("node")]] = {}
     spectrum: SpectrumSection | None = None
     outputs: dict[Name, OutputSection] = Field(min_length=1)

@@ -23,7 +23,7 @@ def play_spectra(measured: Sequence[Measured], into: Buffer) -> list[int]:
     numbers, spectra = [0] * len(measured), into.spectra
     for index in sorted(range(len(measured)), key=lambda index: measured[index].time):
         spectrum, last = measured[index].spectrum, spectra.latest
-        if not (isinstance(last, Spectrum) and np.array_equal(spectrum.values, last.values)):
+        if not (isinstance(last, Spectrum) and np.array_equal(spectrum.values, last.values, equal_nan=True)):
             spectra.record(measured[index].time, spectrum)
         numbers[index] = len(spectra.times) - 1
     return numbers

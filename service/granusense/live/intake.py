@@ -11,7 +11,8 @@ from granusense.chemometrics.arrays import Array
 from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
 from granusense.live.axis import NodeAxis
 from granusense.live.events import Delivery, Event, Loss, Reading, Unit
-from granusense.live.watch import TagWatch
+from granusense.live.watch import Holds, TagWatch
+from granusense.live.window import ProbeWindow
 from granusense.model.buffer import Buffer
 from granusense.model.prediction import Problem, Status, stale
 from granusense.model.signal import Signal
@@ -30,11 +31,14 @@ class Intake:
         }
         self.sources = config.sources
         self.server_units: dict[str, str | None] = {}
+        self.first_units: dict[str, str] = {}  # the first that a server ever gave for each tag
+        self.holds = Holds()
+        self.window = ProbeWindow()
         self.axis = NodeAxis(config.spectrum.axis) if config.spectrum and config.spectrum.axis else None
         self._watches = {name: TagWatch(name, tag) for name, tag in config.tags.items() if tag.watched}
         self._deliveries: dict[str, Delivery] = {}
         self._losses: dict[str, Problem] = {}
-        self._last_spectrum: Array = np.array([np.nan])
+        self._last_spectrum: Array = np.empty(0)
         self._last_spectrum_time = -inf
 
     def take(self, event: Event) -> None:
@@ -51,6 +55,13 @@ class Intake:
                 self._lose(event.source, stale(event.reason))
             case Unit():
                 self.server_units[event.tag] = event.unit
+                if event.unit:
+                    self.first_units.setdefault(event.tag, event.unit)
+
+    def condemn(self, tag: str, time: float, problem: Problem) -> None:
+        """No model may use the tag until it has another value."""
+        self.holds.condemn(tag, problem)
+        self._record(Reading(tag, time, problem), time)
 
     def complete_until(self, sources: Iterable[str], now: float) -> float | Problem:
         """The last moment for which every one of `sources` has reported."""
@@ -85,8 +96,11 @@ class Intake:
 
     def _record(self, reading: Reading, until: float) -> None:
         name, time, value, dated = reading
-        if name in self._watches and isinstance(value, float):
-            value = self._watches[name].judge(time, value, dated, until)
+        if isinstance(value, float):
+            stuck = self.holds.note(name, value, until)
+            if name in self._watches:
+                value = self._watches[name].judge(time, value, dated, until)
+            value = stuck or value
         signal = self.signals[name]
         if name == SPECTRUM and isinstance(value, Spectrum):
             self._record_spectrum(time, value, dated)
@@ -102,7 +116,7 @@ class Intake:
 
     def _record_spectrum(self, time: float, spectrum: Spectrum, dated: bool) -> None:
         spectra = self.buffer.spectra
-        if np.array_equal(spectrum.values, self._last_spectrum):
+        if np.array_equal(spectrum.values, self._last_spectrum, equal_nan=True):
             # No detector gives the same noise twice. A repeat only lifts the faults reported since.
             spectra.retract_after(self._last_spectrum_time)
         elif not dated:  # worthless, also when it is sent again
@@ -112,6 +126,8 @@ class Intake:
             if self.config.spectrum and not spectrum.signal:
                 spectrum = replace(spectrum, signal=self.config.spectrum.signal)
             placed = self.axis.attach(spectrum) if self.axis and not spectrum.axis else spectrum
-            spectra.record(time, placed)
             if isinstance(placed, Spectrum):
                 self._last_spectrum, self._last_spectrum_time = spectrum.values, time
+                if self.config.spectrum and self.config.spectrum.moving_bed:
+                    placed = self.window.judge(time, spectrum.values) or placed
+            spectra.record(time, placed)

@@ -1,10 +1,30 @@
-"""The checks that a tag may opt into: a valid range, a maximum age, and a frozen value."""
+"""How long each tag has held its value, and the limits that the configuration sets on a tag."""
 
 from math import inf
 
 from granusense.config.line import TagSection
 from granusense.model.prediction import Problem, bad_input, stale
 from granusense.model.units import quantity
+
+
+class Holds:
+    """A lost link or a bad reading in between does not make an old value new."""
+
+    def __init__(self) -> None:
+        self.since: dict[str, float] = {}
+        self._values: dict[str, float] = {}
+        self._condemned: dict[str, Problem] = {}
+
+    def note(self, tag: str, value: float, now: float) -> Problem | None:
+        """What is known against this value of the tag."""
+        if value == self._values.get(tag):
+            return self._condemned.get(tag)
+        self._values[tag], self.since[tag] = value, now
+        self._condemned.pop(tag, None)
+        return None
+
+    def condemn(self, tag: str, problem: Problem) -> None:
+        self._condemned[tag] = problem
 
 
 class TagWatch:

@@ -1,0 +1,83 @@
+"""Whether the probe still sees a moving bed.
+
+Each scan of a moving bed sees other granules, which shifts whole stretches of the spectrum. Powder caked on
+the window gives plausible spectra that pass every gate, but they differ only by the detector's noise.
+"""
+
+from collections import deque
+from math import inf
+
+import numpy as np
+
+from granusense.chemometrics.arrays import Array
+from granusense.model.prediction import Problem, stale
+
+# Neighbouring points share some of their noise, so a step is judged on the means of so many bins.
+BINS = 64
+BANDS = 8
+# Between the bands, noise has as much variance as within them. Three times is the 99 % limit of that ratio.
+NOISE_RATIO = 5.0
+# Noise that is smooth, or a lamp that drifts, shows as a step this much smaller than the bed's small ones.
+COLLAPSE = 10.0
+FEWEST_STEPS, MOST_STEPS = 10, 100
+# Two scans of a moving bed are alike by chance about once in 200. These many of the last few never are.
+STILL_SCANS, RECENT_SCANS = 5, 8
+# A slow instrument cannot wait for so many: two in a row will do, once they span this many seconds.
+STILL_SECONDS = 60.0
+
+CAKED = stale(
+    "the spectrum changes only by noise from scan to scan, so the probe's window does not see a moving bed"
+)
+
+
+class ProbeWindow:
+    def __init__(self) -> None:
+        self._scans: deque[Array] = deque(maxlen=2)  # two, so that one wild scan hides nothing
+        self._still: deque[bool] = deque(maxlen=RECENT_SCANS)
+        self._steps: deque[float] = deque(maxlen=MOST_STEPS)  # of the moving bed
+        self._moved_at, self._in_a_row = -inf, 0
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether the last scan was still, though it may be by chance."""
+        return self._in_a_row > 0
+
+    def judge(self, time: float, values: Array) -> Problem | None:
+        if (scan := _binned(values)) is None:
+            return None
+        steps = [scan - earlier for earlier in self._scans if len(earlier) == len(scan)]
+        self._scans.append(scan)
+        self._still.append(still := any(map(self._is_still, steps)))
+        if not still:
+            self._moved_at, self._in_a_row = time, 0
+            self._steps.extend(map(_size, steps[-1:]))
+            return None
+        self._in_a_row += 1
+        lasted = self._in_a_row >= 2 and time - self._moved_at >= STILL_SECONDS
+        return CAKED if lasted or sum(self._still) >= STILL_SCANS else None
+
+    def _is_still(self, step: Array) -> bool:
+        size = _size(step)
+        if (
+            len(self._steps) >= FEWEST_STEPS
+            and COLLAPSE**2 * size < sorted(self._steps)[len(self._steps) // 4]
+        ):
+            return True
+        bands = step.reshape(BANDS, -1)
+        sums = bands.sum(axis=1)
+        between = float(sums @ sums) / bands.shape[1]
+        return between / BANDS <= NOISE_RATIO * (size - between) / (len(step) - BANDS)
+
+
+def _binned(values: Array) -> Array | None:
+    """None for too few points to tell noise from a band."""
+    values = values[np.abs(values) < 1e30]
+    bins = min(BINS, len(values) // BANDS * BANDS)
+    if bins < 2 * BANDS:
+        return None
+    binned: Array = np.add.reduceat(values, np.arange(bins) * len(values) // bins) * (bins / len(values))
+    return binned
+
+
+def _size(step: Array) -> float:
+    return float(step @ step)
