@@ -149,3 +149,19 @@ def test_nothing_is_overwritten(tmp_path):
     assert "exists already" in refusal("init", GRANULATION)
     assert "left service.toml as it was" in run("init", GRANULATION, "--name", "second").err
     assert [path.read_text() for path in mine] == ["mine"] * 3
+
+
+@pytest.mark.parametrize("arguments", [["--target", "lod=%"], ["--monitor"]])
+def test_units_are_copied_from_the_headers(init, arguments):
+    units = {
+        "Product temp [°C]": "°C",
+        "RH (%RH)": "%RH",
+        "Air flow (avg) [m³/h]": "m³/h",
+        "Spray rate (g/min)": "g/min",
+        "Filter pressure (A) [mbar]": "mbar",
+        "Outlet temp (F)": "F",
+        "Damper %": "%",
+    }
+    file = table("lod", *units, "Inlet temp (PV)", "Valve (C)", "TT102", batch=[*"ABCD"] * 6)
+    tags = init(file, *arguments).tags
+    assert (len(tags.columns), tags.units) == (len(units) + 3, units)

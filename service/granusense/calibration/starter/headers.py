@@ -11,6 +11,12 @@ CALIBRATION = re.compile(r"cal(ib|ibration)?( set)?|train(ing)?( set)?", re.I)
 ELAPSED = re.compile(r"(?:elapsed|(?:elapsed |batch |run ?)?time) (s|min|h)")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _UNIT = re.compile(r"%( ?(w/w|m/m))?|wt ?%|[µμunm]m|ppm|N|m?g/(g|kg|m[lL]|cm[3³])")
+# Brackets also hold words such as "avg" or "PV", and a wrong unit would refuse a sound server.
+_PROCESS_UNIT = re.compile(
+    r"[°º] ?[CF]|[℃℉CFK]|(?i:deg ?[CF])|% ?(?i:r\.?[hf]\.?)|RH ?%|(?i:rpm|m?bar|psi|cfm|scfm)(g|a)?|[hkM]?Pa|"
+    r"(mm|in) ?(H2O|Hg|WC)|k?W|m?[AV]|Hz|N[ ·]?m|k?g|m?[lL]|s|min|h|"
+    r"(N?m\^?[3³]|[Nm]?[lL]|k?g|lb|m|1|U)/(s|min|hr?)"
+)
 
 
 class Role(Enum):
@@ -49,8 +55,24 @@ def plain_name(header: str) -> str:
 
 def stated_unit(header: str) -> str:
     """Empty unless the header has a lab result's unit in brackets, or ends in a percent sign."""
-    stated = [*map(str.strip, _BRACKETS.findall(header)), *re.findall("%$", header)]
-    return next(filter(_UNIT.fullmatch, stated), "")
+    return next(filter(_UNIT.fullmatch, _unit_candidates(header)), "")
+
+
+def tag_unit(header: str) -> str:
+    """As `stated_unit`, but also the units of instruments."""
+    units = (u for u in _unit_candidates(header) if _UNIT.fullmatch(u) or _PROCESS_UNIT.fullmatch(u))
+    # In "Filter dP (A) [mbar]" the last is the unit.
+    return next((u for u in reversed([*units]) if not _is_label(u, header)), "")
+
+
+def _is_label(unit: str, header: str) -> bool:
+    """The C of `Valve (C)` is no unit, but that of `Temp (C)` is."""
+    lone_capital = len(unit) == 1 and unit.isupper() and f"({unit})" in header
+    return lone_capital and not (unit in "CFK" and "temp" in header.casefold())
+
+
+def _unit_candidates(header: str) -> list[str]:
+    return [*map(str.strip, _BRACKETS.findall(header)), *re.findall("%$|%RH$|°[CF]$", header)]
 
 
 def role_of(header: str) -> Role:

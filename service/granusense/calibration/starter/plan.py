@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from granusense.calibration.loading import rows_named
-from granusense.calibration.starter.headers import Role, plain_name, role_of, stated_unit, words
+from granusense.calibration.starter.headers import Role, plain_name, role_of, stated_unit, tag_unit, words
 from granusense.calibration.starter.layout import Layout, as_written, find_layout
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
@@ -48,6 +48,10 @@ class Plan:
     has_holes: bool
     few_batches: bool  # too few to hold whole ones out
     doubts: list[str]  # what the user has to check
+
+    @property
+    def tag_units(self) -> dict[str, str]:
+        return {tag: unit for tag in self.tags if (unit := tag_unit(tag))}
 
 
 def make_plan(table: Table, wishes: Wishes) -> Plan:

@@ -28,7 +28,10 @@ _templates.filters |= {"toml": _toml, "printable": _printable}
 
 def recipe_text(plan: Plan, kind: str, file: str, options: FileOptions) -> str:
     data = options.model_dump(exclude_defaults=True)
-    return _render("recipe.jinja", plan, kind=kind, file=file, options=data, large=plan.samples > AUTO_ROWS)
+    large = plan.samples > AUTO_ROWS
+    return _render(
+        "recipe.jinja", plan, kind=kind, file=file, options=data, large=large, units=plan.tag_units
+    )
 
 
 def service_text(plan: Plan) -> str:
