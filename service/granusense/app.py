@@ -25,6 +25,7 @@ from granusense.runtime.folder.source import FolderSource
 from granusense.runtime.history import History
 from granusense.runtime.lifecycle import Lifecycle
 from granusense.runtime.lineup import Lineup
+from granusense.runtime.memory import Memory
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.model_folder import ModelFolder
 from granusense.runtime.retention import keep_purging
@@ -62,11 +63,10 @@ class Service:
         self.history = History(self.database, config.history, metrics)
         self.trail = Trail(self.history.spool, config)
         lineup = Lineup(runners.values(), metrics)
+        folder, spool = ModelFolder(config.models), self.history.spool
+        self.memory = Memory(runners.values(), lineup, folder, self.database, spool)
         self.lifecycle = Lifecycle(
-            ModelFolder(config.models),
-            lineup,
-            Archive(self.database, self.history.spool),
-            config.require_approval,
+            folder, lineup, Archive(self.database, spool), self.memory, config.require_approval
         )
         self.keep_days = config.history.keep_days
         self.shelf = ModelShelf(self.lifecycle, config.switch_models == "batch-end", shared)
@@ -149,6 +149,7 @@ class Service:
                 async with self.history.recording(self.runners.values(), self.cluster.holder):
                     with self.trail.running():
                         await self._run_tasks(stop)
+                        await self.memory.save()
             finally:
                 await self.cluster.leave()  # last, so that a successor finds the history complete
         log.info("stopped")

@@ -131,3 +131,37 @@ async def test_the_audit_trail_is_newest_first_and_can_be_filtered(api, page):
     await page.keyboard.press("Enter")
     await expect(rows).to_have_count(1)
     await expect(rows).to_contain_text("login")
+
+
+async def test_a_different_model_needs_a_reason(api, page, tmp_path_factory):
+    recipe = granulation(name="lod-other", model={"method": "pls", "components": 3})
+    file = Path(calibrate(tmp_path_factory.mktemp("other"), recipe)["model"])
+    await visit(page, api, "#/models")
+    await log_in(page, api, "engineer")
+    await page.get_by_role("button", name="Upload a version").click()
+    await page.get_by_label("Model file").set_input_files(file)
+    await page.get_by_role("dialog").get_by_role("button", name="Upload").click()
+    await expect(page.get_by_role("dialog", name="with a different model")).to_contain_text('"lod-other"')
+    await submit(page, "Upload as a different model", Reason="new probe")
+    await expect(page.get_by_role("row", name="Declared different")).to_contain_text("new probe")
+
+
+async def test_a_page_that_is_out_of_date_rolls_nothing_back(api, page, tmp_path_factory):
+    model, ids = "/api/v1/models/lod-process", []
+    await api.as_role("engineer", "ann")
+    for components in (2, 3):
+        recipe = granulation(model={"method": "pls", "components": components})
+        file = Path(calibrate(tmp_path_factory.mktemp("candidate"), recipe)["model"])
+        ids.append((await api.post(f"{model}/versions", content=file.read_bytes())).json()["id"])
+        await api.post(f"{model}/versions/{ids[-1]}/promote", json={"reason": "better"})
+    await visit(page, api, "#/models")
+    await log_in(page, api, "engineer")
+    await page.get_by_role("button", name="Roll back").click()
+    form = page.get_by_role("dialog", name=f"Roll back to {ids[0]}")
+    await form.get_by_label("Reason").fill("noisy")
+
+    (await api.post(f"{model}/rollback", json={"reason": "seen first"})).raise_for_status()
+    await form.get_by_role("button", name="Roll back").click()
+    await expect(form).to_contain_text("changed nothing")
+    await form.get_by_role("button", name="Cancel").click()
+    await expect(page.get_by_role("row", name=f"{ids[0]} Live")).to_be_visible()

@@ -7,6 +7,7 @@ from granusense.errors import UserError
 from granusense.runtime import clock
 from granusense.runtime.lineup import Held
 from granusense.runtime.model_folder import Version
+from granusense.runtime.succession import Lineage, version_to_continue
 from granusense.store import versions
 from granusense.store.database import Database, StoreUnavailableError
 from granusense.store.ledger import Ledger, Step
@@ -20,6 +21,11 @@ class Archive:
     def __init__(self, database: Database, spool: Spool) -> None:
         self.database, self._spool = database, spool
         self._spooled: dict[str, int] = {}  # for each name, the spool's ticket of its last step
+
+    @property
+    def down(self) -> bool:
+        """As the spool last found it."""
+        return self._spool.trouble is not None
 
     async def ledger(self, name: str) -> Ledger:
         """Including every step that was spooled, so that later ones cannot overtake them."""
@@ -37,6 +43,10 @@ class Archive:
         if version.model.id != model_id:
             raise UserError(f"the stored file of version {model_id} was replaced by another")
         return version
+
+    async def check_lineage(self, ledger: Ledger, name: str, model_id: str, lineage: Lineage) -> None:
+        if earlier := version_to_continue(ledger, model_id):
+            lineage.must_continue((await self.fetch(name, earlier)).lineage, name)
 
     async def held(self, ledger: Ledger, name: str, lines: Iterable[str], new_id: str) -> dict[str, Held]:
         """The lines that were in a batch with another version than `new_id` when the service stopped."""

@@ -1,14 +1,18 @@
 """The models that run, live or in shadow, and the lines that use them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import structlog
 
+from granusense.config.line import LineSection
 from granusense.errors import UserError
 from granusense.model.gsm import AnyModel
+from granusense.model.units import units_conflict
 from granusense.runtime.metrics import Metrics
+from granusense.runtime.model_folder import Version
 from granusense.runtime.runner import LineRunner
+from granusense.runtime.succession import Lineage
 
 log = structlog.get_logger()
 
@@ -20,13 +24,27 @@ class Held(NamedTuple):
     batch: str
 
 
+def unit_changes(model: AnyModel, line: LineSection, units: Mapping[str, str]) -> Iterator[str]:
+    """A PLC reads a bare number, so an output keeps the unit that it has had, unless one is configured."""
+    for name, output in line.outputs.items():
+        if model.name in output.models and name in model.units and name in units and not output.unit:
+            unit = model.units[name]
+            if not unit or units_conflict(unit, units[name]):
+                yield (
+                    f"it gives {name} in {unit or 'no stated unit'}, but the output has been in {units[name]}"
+                    f" (to change that, adapt whatever reads the output, then set outputs.{name}.unit)"
+                )
+
+
 class Lineup:
     def __init__(self, runners: Iterable[LineRunner], metrics: Metrics) -> None:
         self.models: dict[str, AnyModel] = {}
         self.refusals: dict[str, str] = {}  # why each file that is refused now was
         self.shadows: dict[str, str] = {}  # the id of the version that was last put on trial
         self._runners, self._metrics = list(runners), metrics
-        self._last_loaded: dict[str, AnyModel] = {}  # kept after withdrawal, as they fixed the outputs' units
+        # Both outlast a withdrawal.
+        self.lineages: dict[str, Lineage] = {}
+        self.output_units: dict[str, dict[str, str]] = {runner.name: {} for runner in self._runners}
 
     def users(self, name: str) -> list[LineRunner]:
         return [runner for runner in self._runners if name in runner.config.model_names]
@@ -48,17 +66,33 @@ class Lineup:
 
     def check(self, model: AnyModel) -> None:
         for runner in self.users(model.name):
-            if reasons := runner.line.misfits(model, self._last_loaded):
-                raise UserError(f"{model.name}.gsm does not fit line {runner.name}: {'; '.join(reasons)}")
+            if reasons := self._unit_changes(model, runner) or runner.line.misfits(model, self.models):
+                raise UserError(_does_not_fit(model, runner, reasons))
+
+    def withdraw_other_units(self) -> None:
+        """For models that were loaded before the store said what the outputs' units are."""
+        for name, model in list(self.models.items()):
+            for runner in self.users(name):
+                if reasons := self._unit_changes(model, runner):
+                    self.withdraw(name, reason := _does_not_fit(model, runner, reasons))
+                    self.refuse(name, reason)
+                    break
+
+    def _unit_changes(self, model: AnyModel, runner: LineRunner) -> list[str]:
+        return list(unit_changes(model, runner.config, self.output_units[runner.name]))
 
     def install(
-        self, model: AnyModel, at_batch_end: bool = False, held: Mapping[str, Held] = {}, bridge: bool = True
+        self, version: Version, at_batch_end: bool = False, held: Mapping[str, Held] = {}, bridge: bool = True
     ) -> None:
-        self.models[model.name] = self._last_loaded[model.name] = model
+        model = version.model
+        self.models[model.name], self.lineages[model.name] = model, version.lineage
         for runner in self.users(model.name):
+            for name, output in runner.config.outputs.items():
+                if model.name in output.models and model.units[name]:
+                    self.output_units[runner.name].setdefault(name, model.units[name])
             runner.end_shadow(model.name, model.id)
             hold = held.get(runner.name)
-            if hold and not runner.line.misfits(hold.model, self._last_loaded):
+            if hold and not runner.line.misfits(hold.model, self.models):
                 runner.install(hold.model)
                 runner.install_after_batch(model, hold.batch)
             elif at_batch_end:
@@ -100,3 +134,7 @@ class Lineup:
         self.shadows.pop(name, None)
         for runner in self.users(name):
             runner.end_shadow(name)
+
+
+def _does_not_fit(model: AnyModel, runner: LineRunner, reasons: list[str]) -> str:
+    return f"{model.name}.gsm does not fit line {runner.name}: {'; '.join(reasons)}"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from granusense.errors import UserError
 from granusense.model import gsm
 from granusense.model.gsm import AnyModel
+from granusense.runtime.succession import Lineage
 
 Stamp = tuple[int, int, int, int]
 
@@ -18,10 +19,15 @@ Stamp = tuple[int, int, int, int]
 class Version(NamedTuple):
     model: AnyModel  # it goes by the name that it was given here, whatever it was calibrated as
     content: bytes
+    lineage: Lineage
+
+    @classmethod
+    def of(cls, name: str, model: AnyModel, content: bytes) -> "Version":
+        return cls(replace(model, name=name), content, Lineage.of(model))
 
     @classmethod
     async def decode(cls, name: str, content: bytes) -> "Version":
-        return cls(replace(await asyncio.to_thread(gsm.decode, content), name=name), content)
+        return cls.of(name, await asyncio.to_thread(gsm.decode, content), content)
 
 
 class ReadOnlyError(UserError):
@@ -48,8 +54,7 @@ class ModelFolder:
         return files
 
     async def read(self, name: str) -> Version:
-        model, content = await asyncio.to_thread(gsm.read, self._file(name))
-        return Version(replace(model, name=name), content)
+        return Version.of(name, *await asyncio.to_thread(gsm.read, self._file(name)))
 
     async def put(self, name: str, content: bytes | None) -> bytes | None:
         """Replaces the file, or removes it, and returns what it held."""
@@ -60,6 +65,15 @@ class ModelFolder:
                 f"{name}.gsm cannot be written, as the models folder is read-only or full ({error.strerror});"
                 " the folder must hold the live version, so make it writable for the service"
             ) from error
+
+    @property
+    def writable(self) -> bool:
+        return os.access(self.path, os.W_OK)
+
+    async def keep(self, file: Path, content: bytes) -> None:
+        """Writes a file of the service's own, where the folder allows it."""
+        with suppress(OSError):
+            await asyncio.to_thread(_exchange, file, content)
 
     def _file(self, name: str) -> Path:
         return self.path / f"{name}.gsm"

@@ -17,12 +17,14 @@ class Peers:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._folder, self._lineup, self._archive = lifecycle.folder, lifecycle.lineup, lifecycle.archive
         self._turn, self._require_approval = lifecycle.turn, lifecycle.require_approval
+        self._memory = lifecycle.memory
         self._steps: dict[str, int] | None = None  # how many of each name's have been followed
         self._terms: dict[str, int] = {}
 
     async def follow(self) -> None:
         async with self._turn:
             terms = self._lineup.terms()
+            await self._memory.recall()
             steps = await self._archive.database.read(versions.step_counts)
             # Earlier steps were dealt with at the start.
             followed = steps if self._steps is None else self._steps
@@ -55,10 +57,10 @@ class Peers:
         step = next((step for step in reversed(ledger.steps[followed:]) if step.action.goes_live), None)
         if step is None or step.action is Action.LOADED or step.model_id != ledger.live:
             return
-        model = (await self._archive.fetch(name, step.model_id)).model
-        if not self._lineup.is_live(model):
-            self._lineup.check(model)
-            self._lineup.install(model, step.at_batch_end, bridge=step.action is not Action.ROLLED_BACK)
+        version = await self._archive.fetch(name, step.model_id)
+        if not self._lineup.is_live(version.model):
+            self._lineup.check(version.model)
+            self._lineup.install(version, step.at_batch_end, bridge=step.action is not Action.ROLLED_BACK)
 
     async def _own_up(self, name: str) -> None:
         """A standby records nothing of its folder, so a new writer enters what it runs."""

@@ -38,11 +38,13 @@ class ModelShelf:
             if lifecycle.require_approval
             else DirectAdmission(lifecycle, at_batch_end)
         )
+        self._memory = lifecycle.memory
         self._at_start: dict[str, Stamp] = {}
         self._handled: dict[str, Stamp] = {}
         self._last_seen: dict[str, float] = {}
 
     async def load_all(self) -> None:
+        await self._memory.start()
         await self._follow_peers()
         self._at_start = self._folder.scan()
         await self._update(self._at_start)
@@ -51,6 +53,7 @@ class ModelShelf:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._follow_folder())
             group.create_task(self._catch_up_with_store())
+            group.create_task(self._memory.run())
             while self._peers:
                 await asyncio.sleep(POLL)
                 await self._follow_peers()
@@ -105,13 +108,18 @@ class ModelShelf:
                     self._record_withdrawal(name, model.id, reason)
 
     async def _catch_up_with_store(self) -> None:
-        """Once, as soon as the store answers."""
+        """What had to be done without the store is put right as soon as it answers."""
+        caught_up = False
         while True:
             with suppress(StoreUnavailableError):
-                for name in await self._archive.database.read(versions.names):
-                    async with self._turn:
-                        await self._catch_up(name)
-                return
+                await self._memory.recall()
+                async with self._turn:
+                    await self._admission.review(self._last_seen)
+                if not caught_up:
+                    for name in await self._archive.database.read(versions.names):
+                        async with self._turn:
+                            await self._catch_up(name)
+                    caught_up = True
             await asyncio.sleep(STORE_RETRY)
 
     async def _catch_up(self, name: str) -> None:

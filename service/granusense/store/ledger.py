@@ -10,6 +10,7 @@ FOLDER = "models folder"
 
 class Action(StrEnum):
     SUBMITTED = "submitted"
+    DECLARED_DIFFERENT = "declared_different"
     DISCARDED = "discarded"
     SIGNED = "signed"
     LOADED = "loaded"
@@ -44,6 +45,9 @@ class Ledger:
         self.steps = list(steps)
         self.live: str | None = None
         self.shadow: str | None = None
+        self.rolled_back: set[str] = set()  # and not live since
+        self.came_by_rollback = False  # how the last live version did
+        self._declared: str | None = None
         self._succession: list[str] = []  # versions that went live, less those that were rolled back
         for step in self.steps:
             self._apply(step)
@@ -52,6 +56,16 @@ class Ledger:
     def versions(self) -> list[str]:
         """Oldest first."""
         return list(dict.fromkeys(step.model_id for step in self.steps))
+
+    @property
+    def last_live(self) -> str | None:
+        """It may have been withdrawn since."""
+        return next(reversed(self._succession), None)
+
+    @property
+    def declared_different(self) -> str | None:
+        """The shadow, if an engineer has said that it is to replace a different model."""
+        return self._declared if self._declared == self.shadow else None
 
     @property
     def previous(self) -> str | None:
@@ -86,14 +100,21 @@ class Ledger:
 
     def _apply(self, step: Step) -> None:
         if step.action is Action.SUBMITTED:
+            self._declared = self.declared_different  # it lasts for one stay in shadow
             self.shadow = step.model_id
+        elif step.action is Action.DECLARED_DIFFERENT:
+            self._declared = step.model_id
         elif step.action is Action.DISCARDED:
             self.shadow = None
         elif step.action is Action.WITHDRAWN:
             self.live = None
         elif step.action.goes_live:
+            if step.model_id != self.last_live:
+                self.came_by_rollback = step.action is Action.ROLLED_BACK
             if step.action is Action.ROLLED_BACK:
+                self.rolled_back.update(self._succession[-1:])
                 self._succession = self._before_the_last()
+            self.rolled_back.discard(step.model_id)
             self._succession.append(step.model_id)
             self.live = step.model_id
             if self.shadow == self.live:

@@ -53,6 +53,7 @@ def record(connection: Connection, step: Step, content: bytes | None = None) -> 
     ledger = read_ledger(connection, step.name)
     old, new = {
         Action.SUBMITTED: (ledger.shadow, step.model_id),
+        Action.DECLARED_DIFFERENT: (ledger.last_live, step.model_id),
         Action.DISCARDED: (ledger.shadow, None),
         Action.SIGNED: (None, step.model_id),
         Action.WITHDRAWN: (ledger.live, None),

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException as StarletteHTTPException
 
 from granusense.errors import UserError
 from granusense.files.settings import suggestion
+from granusense.runtime.succession import DifferentModelError
 from granusense.store.database import StoreUnavailableError
 
 T = TypeVar("T")
@@ -21,9 +22,9 @@ def json_response(content: Any, status: int = 200, media_type: str = "applicatio
     return Response(orjson.dumps(content), status, {"cache-control": "no-store"}, media_type)
 
 
-def problem(status: int, detail: str) -> Response:
+def problem(status: int, detail: str, **more: str) -> Response:
     document = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return json_response(document, status, "application/problem+json")
+    return json_response(document | more, status, "application/problem+json")
 
 
 def find(kind: str, name: str, known: Mapping[str, T]) -> T:
@@ -47,6 +48,10 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(UserError)
     async def _mistake(_: Request, error: UserError) -> Response:
         return problem(422, str(error))
+
+    @app.exception_handler(DifferentModelError)
+    async def _different_model(_: Request, error: DifferentModelError) -> Response:
+        return problem(422, str(error), code="different_model")
 
     @app.exception_handler(StoreUnavailableError)
     async def _store_down(_: Request, error: StoreUnavailableError) -> Response:

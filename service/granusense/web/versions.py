@@ -35,10 +35,19 @@ Reason = Annotated[
 
 class ReasonBody(Section):
     reason: Reason
+    revision: int | None = Field(None, description="As last listed. If it has moved on, nothing is changed.")
 
 
 class SwitchBody(ReasonBody):
     when: When = Field("now", description="With batch-end, each line first finishes its running batch.")
+
+    @property
+    def at_batch_end(self) -> bool:
+        return self.when == "batch-end"
+
+
+class RollbackBody(SwitchBody):
+    to: str | None = Field(None, pattern=_ID, description="Must be `previous`. Needed after a rollback.")
 
 
 class SignatureBody(Section):
@@ -65,6 +74,7 @@ def version_routes(lifecycle: Lifecycle) -> APIRouter:
                 "live": ledger.live,
                 "shadow": ledger.shadow,
                 "previous": ledger.previous,
+                "revision": len(ledger.steps),
                 "waiting": lineup.waiting(name),
                 "require_approval": lifecycle.require_approval,
                 "versions": [_describe(ledger, model_id) for model_id in reversed(ledger.versions)],
@@ -73,12 +83,20 @@ def version_routes(lifecycle: Lifecycle) -> APIRouter:
 
     @router.post("/versions", status_code=201, openapi_extra={"requestBody": {"content": _FILE}})
     async def upload(
-        name: Name, request: Request, caller: Engineer, reason: Reason | None = None
+        name: Name,
+        request: Request,
+        caller: Engineer,
+        reason: Reason | None = None,
+        different_model: bool = False,
+        revision: int | None = None,
     ) -> Response:
-        """The body is a model file. It goes to shadow, in place of any version that is there."""
-        return await answer(
-            name, await lifecycle.submit(name, await request.body(), caller.name, reason), 201
-        )
+        """The body is a model file. It goes to shadow, in place of any version that is there.
+
+        A file that does not descend from the live model needs `different_model` and a `reason`.
+        """
+        content = await request.body()
+        model_id = await lifecycle.submit(name, content, caller.name, reason, different_model, revision)
+        return await answer(name, model_id, 201)
 
     @router.get("/versions/{model_id}/file", response_class=Response, responses={200: {"content": _FILE}})
     async def download(name: ModelName, model_id: VersionId) -> Response:
@@ -89,7 +107,7 @@ def version_routes(lifecycle: Lifecycle) -> APIRouter:
 
     @router.post("/versions/{model_id}/discard")
     async def discard(name: ModelName, model_id: VersionId, body: ReasonBody, caller: Engineer) -> Response:
-        await lifecycle.discard(name, model_id, caller.name, body.reason)
+        await lifecycle.discard(name, model_id, caller.name, body.reason, body.revision)
         return await answer(name, model_id)
 
     @router.post("/versions/{model_id}/sign")
@@ -103,13 +121,15 @@ def version_routes(lifecycle: Lifecycle) -> APIRouter:
 
     @router.post("/versions/{model_id}/promote")
     async def promote(name: ModelName, model_id: VersionId, body: SwitchBody, caller: Engineer) -> Response:
-        await lifecycle.promote(name, model_id, caller.name, body.reason, body.when == "batch-end")
+        await lifecycle.promote(name, model_id, caller.name, body.reason, body.at_batch_end, body.revision)
         return await answer(name, model_id)
 
     @router.post("/rollback")
-    async def roll_back(name: ModelName, body: SwitchBody, caller: Engineer) -> Response:
+    async def roll_back(name: ModelName, body: RollbackBody, caller: Engineer) -> Response:
         """Goes back to the version that was live before this one."""
-        model_id = await lifecycle.roll_back(name, caller.name, body.reason, body.when == "batch-end")
+        model_id = await lifecycle.roll_back(
+            name, body.to, caller.name, body.reason, body.at_batch_end, body.revision
+        )
         return await answer(name, model_id)
 
     @router.get("/compare")

@@ -10,9 +10,10 @@ const ROOT = "/api/v1";
 const PATIENCE = 30_000;
 
 export class Problem extends Error {
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(sentence(message));
     this.status = status; // 0 if there was no answer
+    this.code = code; // of a refusal that the page can offer a way out of
   }
 }
 
@@ -42,7 +43,7 @@ export async function send(method, address, body, patience = PATIENCE) {
   }
   const answer = response.headers.get("content-type")?.includes("json") ? JSON.parse(text) : text || null;
   if (response.ok) return answer;
-  throw new Problem(response.status, answer?.detail ?? `The service answered with error ${response.status}.`);
+  throw new Problem(response.status, answer?.detail ?? `The service answered with error ${response.status}.`, answer?.code);
 }
 
 async function request(...what) {

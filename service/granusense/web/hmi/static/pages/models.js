@@ -25,11 +25,11 @@ export async function mount(root, { parts: [named] }) {
   const charts = own.filter((use) => !use.whole_batch).map(controlChart);
   const content = slot();
   const refresh = () => content.load(describe);
-  const may = actions(name, refresh);
 
   async function describe() {
     const routes = [path`/models/${name}/versions`, "/reports", "/models"];
     const [ledger, reports, models] = await Promise.all(routes.map((route) => get(route)));
+    const may = actions(name, ledger.revision, refresh);
     const units = models.find((model) => model.name === name)?.targets ?? {};
     const report = reports.includes(name)
       ? h("a", { class: "button", href: url(path`/reports/${name}`), target: "_blank" }, "Calibration report")

@@ -1,0 +1,148 @@
+"""What a line must not forget in a restart: the units of its tags and outputs, and which models it ran.
+
+The store decides. A copy in the models folder stands in while the store is down.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection
+
+from granusense.config.line import LineSection
+from granusense.errors import UserError
+from granusense.runtime.lineup import Lineup
+from granusense.runtime.model_folder import ModelFolder
+from granusense.runtime.runner import LineRunner
+from granusense.runtime.succession import Lineage
+from granusense.store import units
+from granusense.store.database import Database, StoreUnavailableError
+from granusense.store.spool import Spool
+from granusense.store.units import KnownUnit
+
+SAVE_EVERY = 0.25
+
+
+@dataclass(frozen=True)
+class LineCopy:
+    units: list[KnownUnit]
+    lineages: dict[str, Lineage]
+
+
+_COPY = TypeAdapter(LineCopy)
+
+
+def read_copy(folder: Path, line: str) -> LineCopy:
+    try:
+        return _COPY.validate_json(_copy_file(folder, line).read_bytes())
+    except (OSError, ValidationError):
+        return LineCopy([], {})
+
+
+def stored_units(connection: Connection, line: str, config: LineSection) -> list[KnownUnit]:
+    known = units.read(connection, line)
+    missing = config.outputs.keys() - {unit.name for unit in known if unit.kind == "output"}
+    return known + units.published(connection, line, [o for o in missing if not config.outputs[o].unit])
+
+
+def output_units(config: LineSection, known: Iterable[KnownUnit]) -> dict[str, str]:
+    """A unit in the configuration replaces the one that is remembered."""
+    remembered = {unit.name: unit.unit for unit in known if unit.kind == "output"}
+    return remembered | {name: output.unit for name, output in config.outputs.items() if output.unit}
+
+
+def tag_units(config: LineSection, known: Iterable[KnownUnit]) -> dict[str, str]:
+    """As `output_units`. A tag that now has another node starts afresh."""
+    nodes = {name: _node(config, name) for name in config.tags}
+    remembered = {u.name: u.unit for u in known if u.kind == "tag" and u.node == nodes.get(u.name)}
+    return remembered | {name: tag.unit for name, tag in config.tags.items() if tag.unit}
+
+
+class Memory:
+    def __init__(
+        self,
+        runners: Iterable[LineRunner],
+        lineup: Lineup,
+        folder: ModelFolder,
+        database: Database,
+        spool: Spool,
+    ) -> None:
+        self._runners, self._lineup = list(runners), lineup
+        self._folder, self._database, self._spool = folder, database, spool
+        self._terms: Mapping[str, int] | None = None  # of the leases, when the store was last read
+        self._stored: dict[str, set[KnownUnit]] = {}
+        self._copies: dict[str, LineCopy] = {}
+
+    async def start(self) -> None:
+        for runner in self._runners:
+            copy = self._copies[runner.name] = await asyncio.to_thread(
+                read_copy, self._folder.path, runner.name
+            )
+            self._lineup.lineages |= copy.lineages
+        try:
+            await self.recall()
+        except StoreUnavailableError:
+            for runner in self._runners:
+                self._restore(runner, self._copies[runner.name].units)
+
+    async def recall(self) -> None:
+        """Reads the store once, and again after a take-over, as the predecessor may have known more."""
+        if (terms := self._lineup.terms()) == self._terms:
+            return
+        for runner in self._runners:
+            known = await self._database.read(stored_units, runner.name, runner.config)
+            self._stored[runner.name] = set(await self._database.read(units.read, runner.name))
+            self._restore(runner, known)
+        self._terms = terms
+        self._lineup.withdraw_other_units()
+
+    def require_units(self, name: str) -> None:
+        """With neither the store nor a copy that is kept up, only the configuration can give a unit."""
+        if self._terms is not None or self._folder.writable:
+            return
+        for runner in self._lineup.users(name):
+            for title, output in runner.config.outputs.items():
+                if name in output.models and not output.unit:
+                    raise UserError(
+                        f"the store is down and the models folder is read-only, so the unit of {title} is "
+                        f"not known; to start without the store, set lines.{runner.name}.outputs.{title}.unit"
+                    )
+
+    async def run(self) -> None:
+        while True:
+            await self.save()
+            await asyncio.sleep(SAVE_EVERY)
+
+    async def save(self) -> None:
+        for runner in self._runners:
+            known = sorted(self._known(runner))
+            up_to_date = runner.lease.active and self._terms == self._lineup.terms()
+            if up_to_date and (new := set(known) - self._stored[runner.name]):
+                self._stored[runner.name] = set(known)
+                self._spool.later(partial(units.write, line=runner.name, units=new))
+            lineages = {n: v for n, v in self._lineup.lineages.items() if n in runner.config.model_names}
+            if (copy := LineCopy(known, lineages)) != self._copies[runner.name]:
+                await self._folder.keep(_copy_file(self._folder.path, runner.name), _COPY.dump_json(copy))
+                self._copies[runner.name] = copy
+
+    def _restore(self, runner: LineRunner, known: list[KnownUnit]) -> None:
+        self._lineup.output_units[runner.name] |= output_units(runner.config, known)
+        runner.line.intake.first_units |= tag_units(runner.config, known)
+
+    def _known(self, runner: LineRunner) -> Iterator[KnownUnit]:
+        for name, unit in self._lineup.output_units[runner.name].items():
+            yield KnownUnit("output", name, "", unit)
+        for name, unit in runner.line.intake.first_units.items():
+            if name in runner.config.tags:
+                yield KnownUnit("tag", name, _node(runner.config, name), unit)
+
+
+def _node(config: LineSection, tag: str) -> str:
+    return f"{config.server_of(config.tags[tag])} {config.tags[tag].node}"
+
+
+def _copy_file(folder: Path, line: str) -> Path:
+    return folder / f".{line}.json"
