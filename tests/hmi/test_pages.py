@@ -134,6 +134,7 @@ async def test_the_audit_trail_is_newest_first_and_can_be_filtered(api, page):
 
 
 async def test_a_different_model_needs_a_reason(api, page, tmp_path_factory):
+    page.expected_errors.append("status of 422")
     recipe = granulation(name="lod-other", model={"method": "pls", "components": 3})
     file = Path(calibrate(tmp_path_factory.mktemp("other"), recipe)["model"])
     await visit(page, api, "#/models")
@@ -147,6 +148,7 @@ async def test_a_different_model_needs_a_reason(api, page, tmp_path_factory):
 
 
 async def test_a_page_that_is_out_of_date_rolls_nothing_back(api, page, tmp_path_factory):
+    page.expected_errors.append("status of 409")
     model, ids = "/api/v1/models/lod-process", []
     await api.as_role("engineer", "ann")
     for components in (2, 3):

@@ -147,8 +147,8 @@ async def test_a_file_that_nothing_spoke_against_is_judged_when_the_store_answer
         site.mend_store()
         await api.shows(status="valid", model_id=old.id)
         assert word in await refusal(api)
-    async with site.serving(old):
-        pass
+    async with site.serving(old) as api:
+        assert (await listing(api))["previous"] is None
 
 
 async def test_with_a_read_only_folder_and_no_store_the_unit_must_be_configured(site, old, monkeypatch):
@@ -277,6 +277,12 @@ async def test_peers_follow_a_declared_model_and_its_rollback(site, old, strange
     settings = {"store": postgres.new_database(), "cluster": {}}
     own_copy = shutil.copytree(site.file.parent, site.folder / "copy")
     async with site.serving(old, **settings) as a, site.serving(old, **settings) as b:
+
+        async def recorded():
+            return (await listing(b))["live"]
+
+        await until(recorded)  # by the instance that takes the line
+        await send(b, stranger, 422)
         await send(b, stranger, 201, **DIFFERENT)
         await post(a, f"versions/{stranger.id}/promote")
         await b.shows(status="valid", model_id=stranger.id)

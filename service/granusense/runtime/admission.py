@@ -114,8 +114,10 @@ class DirectAdmission(Admission):
             except UserError as error:
                 self._lineup.withdraw(name, str(error))
         await self._admit(name, ledger, starting=False)
-        if (running := self._lineup.models.get(name)) and running.id == ledger.live:  # if it was resumed
-            self._record(Step(name, running.id, Action.LOADED, FOLDER, time.time()))
+        # Where the stored version took over again, no later rollback may lead to the refused one.
+        if name in self._lineup.refusals and ledger.live and self._lineup.live_id(name) == ledger.live:
+            reason = "the file that was loaded while the store was down is refused"
+            self._record(Step(name, ledger.live, Action.ROLLED_BACK, FOLDER, time.time(), reason))
 
     async def _admit(self, name: str, ledger: Ledger | None, starting: bool) -> None:
         version = await self._verified(name, ledger)

@@ -62,7 +62,10 @@ class Lineup:
         return [runner.name for runner in self.users(name) if name in runner.line.switches]
 
     def is_live(self, model: AnyModel) -> bool:
-        return model.name in self.models and self.models[model.name].id == model.id
+        return self.live_id(model.name) == model.id
+
+    def live_id(self, name: str) -> str | None:
+        return self.models[name].id if name in self.models else None
 
     def check(self, model: AnyModel) -> None:
         for runner in self.users(model.name):
