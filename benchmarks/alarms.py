@@ -30,6 +30,7 @@ from granusense.model.prediction import bad_input
 from granusense.model.spectrum import Spectrum
 from granusense.simulator.batch import Batch
 from granusense.simulator.faults import Faults
+from granusense.simulator.instruments import Instruments
 from granusense.simulator.scales import scale_named
 from granusense.simulator.spectrometer import Spectrometer
 
@@ -38,6 +39,9 @@ FAULT_LASTS = 900.0
 AIRFLOWS = (0.8, 0.9, 0.95)
 FAULTS = (
     "fouled-probe",
+    "caked-probe",
+    "frozen-tags",
+    "stuck:product_temperature",
     "bias:product_temperature:5",
     "bias:exhaust_air_humidity:15",
     "dead:product_temperature",
@@ -54,6 +58,31 @@ class Raised(NamedTuple):
     after: float  # seconds from the start of what was watched
     kind: str
     message: str
+
+
+class Plant:
+    """One batch as a line hears of it. The faults are in force from `start` on."""
+
+    def __init__(self, batch: Batch, start: float, faults: Faults) -> None:
+        self._batch, self._start, self._faults = batch, start, faults
+        self._in_force = Faults()
+        self._instruments = Instruments(Spectrometer(256), self._in_force, batch.number)
+
+    def event(self, now: float) -> Event:
+        if now >= self._start:
+            vars(self._in_force).update(vars(self._faults))
+        if self._in_force.link_lost:
+            return Loss("plc", "the link to plc is down")
+        return Delivery("plc", now, list(self._readings(now)))
+
+    def _readings(self, now: float) -> Iterator[Reading]:
+        phase = self._batch.phase(now)
+        yield Reading(BATCH, now, "" if phase == "idle" else self._batch.id)
+        yield Reading(PHASE, now, phase)
+        for tag, value in self._instruments.tags(self._batch, now).items():
+            dead = bad_input(f"{tag} has bad quality (BadSensorFailure)")
+            yield Reading(tag, now, dead if value is None else float(value))
+        yield Reading(SPECTRUM, now, Spectrum(self._instruments.spectrum(self._batch, now)))
 
 
 def demo_setup(folder: Path, monitored: bool = False) -> Setup:
@@ -96,13 +125,13 @@ def _watch(
     setup: Setup, batch: Batch, start: float, stop: float, faults: Faults, first_only: bool = False
 ) -> list[Raised]:
     line, section, changes = Line("fbg1", setup.config, _utc), AlarmsSection(), list[Change]()
-    panel, spectrometer = Panel(section, _utc, changes.append), Spectrometer(256)
+    panel, plant = Panel(section, _utc, changes.append), Plant(batch, start, faults)
     for model in setup.models:
         line.install(model)
     for step in count(-2):  # the line first sees a healthy plant
         if (now := start + step * STEP) > stop or (first_only and changes):
             break
-        event = _event(batch, now, spectrometer, faults if step >= 0 else Faults())
+        event = plant.event(now)
         line.intake.take(event)
         list(line.advance(now, period_over=True))
         line.camera.develop()
@@ -111,24 +140,6 @@ def _watch(
         panel.observe(now, [*lost, *checks.findings()])
     raises = (change for change in changes if change.event == "raise")
     return [Raised(c.time.timestamp() - start, c.alarm.worst.kind, c.alarm.message) for c in raises]
-
-
-def _event(batch: Batch, now: float, spectrometer: Spectrometer, faults: Faults) -> Event:
-    if faults.link_lost:
-        return Loss("plc", "the link to plc is down")
-    return Delivery("plc", now, list(_readings(batch, now, spectrometer, faults)))
-
-
-def _readings(batch: Batch, now: float, spectrometer: Spectrometer, faults: Faults) -> Iterator[Reading]:
-    phase = batch.phase(now)
-    yield Reading(BATCH, now, "" if phase == "idle" else batch.id)
-    yield Reading(PHASE, now, phase)
-    for tag, value in batch.tags(now).items():
-        if tag in faults.dead_sensors:
-            yield Reading(tag, now, bad_input(f"{tag} has Bad quality (BadSensorFailure)"))
-        else:
-            yield Reading(tag, now, float(value) + faults.biases.get(tag, 0))
-    yield Reading(SPECTRUM, now, Spectrum(batch.spectrum(now, spectrometer, fouled=faults.fouled_probe)))
 
 
 def _utc(seconds: float) -> datetime:

@@ -9,7 +9,7 @@ from granusense.config.alarms import AlarmsSection
 from granusense.config.line import LineSection
 from granusense.live.alarms.checks import LineChecks, link_lost
 from granusense.live.alarms.panel import Panel
-from granusense.live.choice import choose
+from granusense.live.choice import Choice
 from granusense.live.events import BatchRun, LineState, Output
 from granusense.model.prediction import Prediction, Status
 
@@ -48,15 +48,17 @@ class Room:
     """A panel that looks at a line once a second."""
 
     def __init__(self):
-        self.now, self.changes = 0, []
+        self.now, self.changes, self.lod = 0, [], Choice()
         self.panel = Panel(SECTION, utc, self.changes.append)
 
     def run(
         self, seconds, nir=5, process=None, merged=200, phase="spraying", batch="B-1", lost=False, **more
     ):
         outputs = {
-            "lod": choose([said("nir", nir), said("process", nir if process is None else process)]),
-            "dv50": choose([said("merged", merged)]),
+            "lod": self.lod.choose(
+                [said("nir", nir), said("process", nir if process is None else process)], batch
+            ),
+            "dv50": Choice().choose([said("merged", merged)], batch),
         }
         state = LineState(
             "fbg1", batch, phase, outputs, None if lost else BatchRun(batch, utc(0), True), **more

@@ -142,3 +142,26 @@ async def test_a_link_lost_through_its_node_returns_by_itself(plant, client):
     with pytest.raises((OSError, ua.UaError)):
         await client.wait_for("Phase", lambda _: False)
     await until(lambda: reachable(plant))
+
+
+async def test_faults_that_look_fine_are_injected_through_nodes(client):
+    tag = "Tags.product_temperature"
+    await client.write("Faults.Forced.product_temperature", True, "Boolean")
+
+    async def forced():
+        return (await client.read(tag)).StatusCode.value == 0x00960700
+
+    await until(forced)
+    held = await client.value(tag)
+    await client.write("Faults.Late", 1.0, "Float")
+
+    async def late():
+        reading = await client.read(tag)
+        assert reading.Value.Value == held
+        return reading.SourceTimestamp < datetime.now(UTC) - timedelta(seconds=1)
+
+    await until(late)
+    await client.write("Faults.Paused", True, "Boolean")
+    await client.write("Faults.BlankBatchId", 30.0, "Float")
+    await client.wait_for("Phase", lambda phase: phase in ("paused", "idle"))
+    await client.wait_for("BatchId", lambda batch: not batch)

@@ -22,11 +22,13 @@ from granusense.calibration.folds import (
 from granusense.calibration.gating import Gating, set_gates
 from granusense.calibration.intervals import target_range, with_interval
 from granusense.calibration.loading import Data, load_data, refuse_unlearnable
+from granusense.calibration.movement import learn_movement
 from granusense.calibration.nested import Estimates, choose_and_validate
 from granusense.calibration.recipe import Recipe
 from granusense.calibration.recipe.modelling import BATCH_END_SCHEMES
 from granusense.calibration.search import Choice
 from granusense.calibration.workers import workers
+from granusense.chemometrics.arrays import Array
 from granusense.chemometrics.outliers import BatchFinding, batch_distances, screen_batches
 from granusense.errors import UserError
 from granusense.files.settings import read_settings
@@ -91,7 +93,8 @@ def _calibrate(recipe: Recipe, data: Data) -> Calibration:
     provenance = Provenance(recipe.stored(), rows.sha256(), data.simulated, row_hashes=rows.row_hashes())
     targets = _with_intervals(ranges, rows, unseen, gating)
     model = Model(recipe.name, targets, _with_froude_range(rows), setting.fit(rows), gating.gates, provenance)
-    model = replace(model, envelope=Envelope.around(rows.samples.spectra))
+    movement = learn_movement(rows, data.phases, _times(recipe, data))
+    model = replace(model, envelope=Envelope.around(rows.samples.spectra), movement=movement)
     file = gsm.encode(model, rows.samples[evenly(len(rows), SELF_TEST_ROWS)])
     model = gsm.for_samples(gsm.decode(file))  # every figure comes from what was really stored
 
@@ -140,14 +143,15 @@ def _with_intervals(
     )
 
 
+def _times(recipe: Recipe, data: Data) -> Array | None:
+    return data.table.times(recipe.data.time).seconds if recipe.data.time else None
+
+
 def _cross_validate(recipe: Recipe, data: Data, choice: Choice) -> Estimates:
     rows, section = data.calibration, recipe.validation
     if section.scheme in BATCH_END_SCHEMES:
-        times = (
-            data.table.times(recipe.data.time).seconds[rows.rows]
-            if recipe.data.time
-            else rows.rows.astype(float)
-        )
+        known = _times(recipe, data)
+        times = rows.rows.astype(float) if known is None else known[rows.rows]
         return predict_batch_ends(recipe, rows, times, data.values(section.spray) if section.spray else None)
     held, verdicts = choice.setting.hold_out(rows, tuning_folds(rows, section))
     return Estimates(held, verdicts.estimates)

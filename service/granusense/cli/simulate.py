@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from granusense.simulator.faults import WRITTEN_FORMS
+
 app = typer.Typer(help="Run or export a simulated fluid-bed granulator.", no_args_is_help=True)
 
 Seed = Annotated[int, typer.Option(help="The same seed gives the same batches.")]
@@ -21,10 +23,7 @@ def serve(
     speed: Annotated[float, typer.Option(help="Simulated seconds in one real second.")] = 1.0,
     fault: Annotated[
         list[str] | None,
-        typer.Option(
-            help="fouled-probe, low-airflow, film:RATE, bias:TAG:OFFSET, dead:TAG or lost-link:SECONDS; "
-            "repeatable."
-        ),
+        typer.Option(help=f"{WRITTEN_FORMS}; repeatable."),
     ] = None,
 ) -> None:
     """Play simulated batches on an OPC UA server until interrupted."""

@@ -16,6 +16,7 @@ class FaultSwitches(Section):
     """One that is left out stays as it is."""
 
     fouled_probe: StrictBool | None = None
+    caked_probe: StrictBool | None = None
     low_airflow: StrictBool | None = None
     biased_sensor: StrictBool | None = None
     dead_sensor: StrictBool | None = None
@@ -30,6 +31,7 @@ def fault_routes(faults: Faults) -> APIRouter:
         return json_response(
             {
                 "fouled_probe": faults.fouled_probe,
+                "caked_probe": faults.caked_probe,
                 "low_airflow": faults.low_airflow,
                 "biased_sensor": BIASED in faults.biases,
                 "dead_sensor": DEAD in faults.dead_sensors,
@@ -41,6 +43,8 @@ def fault_routes(faults: Faults) -> APIRouter:
     async def switch(body: FaultSwitches, caller: Operator) -> Response:
         if body.fouled_probe is not None:
             faults.fouled_probe = body.fouled_probe
+        if body.caked_probe is not None:
+            faults.caked_probe = body.caked_probe
         if body.low_airflow is not None:
             faults.low_airflow = body.low_airflow
         if body.biased_sensor is not None:

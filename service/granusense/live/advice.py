@@ -2,7 +2,9 @@
 
 from granusense.live.alarms.kinds import ADVICE, Kind
 from granusense.live.batch.follower import UNJUDGED
+from granusense.live.choice import DISAGREE
 from granusense.live.events import Output
+from granusense.live.window import CAKED
 from granusense.model.explain import FAR, MISFIT
 from granusense.model.prediction import Status
 
@@ -22,13 +24,14 @@ _MODEL = "Ask an engineer to put a model into service. Go by lab samples until t
 # By words in the reason; the first that match decide.
 _BY_CAUSE = (
     ((UNJUDGED,), "Go by the batch record and lab samples. The next batch is judged again."),
+    ((DISAGREE,), ADVICE[Kind.DISAGREEMENT]),
     (("the estimate of", "settings disagree"), _UNKNOWN_GROUND),
-    (("the spectrum (most at",), _PROBE),
+    (("the spectrum (most at", CAKED.reason), _PROBE),
     ((MISFIT, FAR), _SENSOR),
     ((" yet", "values in this batch"), _WAIT),
     (("start of batch",), "The batch began unseen, so go by lab samples until the next one."),
     (("spectrum", "analyser"), _ANALYSER),
-    (("has not been updated", "has not changed", " quality", "valid range"), _SIGNAL),
+    (("has not been updated", "not changed", " quality", "valid range"), _SIGNAL),
     ((".gsm",), _MODEL),
 )
 _BY_STATUS = {

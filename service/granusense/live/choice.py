@@ -1,17 +1,78 @@
 """What an output publishes, out of what its models say."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import combinations
+from math import hypot, inf
 
 from granusense.live.events import Output
-from granusense.model.prediction import Status
+from granusense.model.prediction import Prediction, Status
 from granusense.model.sizes import disorder
+from granusense.model.units import quantity
 
+DISAGREE = "the models disagree"
+# A gate closes by chance now and then. So many readings in a row are evidence against its model.
+GATED_READINGS = 5
 # These say only that a model is not meant to speak, so another model's reason is the more useful one.
 _SILENT = (Status.NO_MODEL, Status.OUT_OF_PHASE)
 
 
-def choose(candidates: list[Output]) -> Output:
-    """The first valid prediction, or else the first that explains a fault."""
+@dataclass
+class _Dispute:
+    reason: str
+    gated: int = 0  # readings in a row in which a gate has stopped one of the two
+    last_gated: Prediction | None = None
+
+    def stands_without(self, other: Prediction) -> bool:
+        """Whether the one valid model is still in doubt, as nothing speaks against `other`."""
+        if other.status is not Status.OUT_OF_MODEL:
+            return other.status is Status.OUT_OF_PHASE
+        self.gated += other != self.last_gated
+        self.last_gated = other
+        return self.gated < GATED_READINGS
+
+
+class Choice:
+    """For one output. When two of its models disagree, one is wrong, and their order cannot say which."""
+
+    def __init__(self) -> None:
+        self._batch: str | None = None
+        self._disputes: dict[tuple[str | None, ...], _Dispute] = {}  # by the two versions
+
+    def choose(self, candidates: list[Output], batch: str | None) -> Output:
+        """`batch` is None where it is not known."""
+        if batch not in (None, self._batch):
+            self._batch, self._disputes = batch, {}
+        output = _first_valid(candidates)
+        disputes = [self._dispute(*pair) for pair in combinations(output.candidates, 2)]
+        if reason := next(filter(None, disputes), None):
+            return _withheld(output, reason)
+        return output
+
+    def _dispute(self, one: Prediction, other: Prediction) -> str | None:
+        key = one.model, one.model_id, other.model, other.model_id
+        dispute = self._disputes.get(key)
+        if one.value is None or other.value is None:
+            if dispute is None or one.value is other.value:
+                return None
+            return dispute.reason if dispute.stands_without(one if one.value is None else other) else None
+        errors = _error_towards(one, other.value), _error_towards(other, one.value)
+        # It begins when the intervals part, and ends once the difference is within its own 95 % interval.
+        if abs(one.value - other.value) <= (hypot(*errors) if dispute else sum(errors)):
+            self._disputes.pop(key, None)
+            return None
+        said = " and ".join(f"{p.model} said {quantity(p.value or 0, p.unit)}" for p in (one, other))
+        self._disputes[key] = dispute = _Dispute(f"{DISAGREE}: {said}")
+        return dispute.reason
+
+
+def _error_towards(prediction: Prediction, value: float) -> float:
+    assert prediction.estimate is not None
+    bound = prediction.upper if value > prediction.estimate else prediction.lower
+    return inf if bound is None else abs(bound - prediction.estimate)
+
+
+def _first_valid(candidates: list[Output]) -> Output:
+    """Or else the first that explains a fault."""
     statuses = [candidate.prediction.status for candidate in candidates]
     position = statuses.index(Status.VALID) + 1 if Status.VALID in statuses else 0
     telling = next((index for index, status in enumerate(statuses) if status not in _SILENT), 0)
@@ -26,9 +87,17 @@ def choose(candidates: list[Output]) -> Output:
     )
 
 
+def is_disputed(prediction: Prediction) -> bool:
+    return (prediction.reason or "").startswith(DISAGREE)
+
+
 def withhold_crossed(outputs: dict[str, Output], pairs: list[tuple[str, str]]) -> None:
     """Percentiles may come from separate models, none of which can see that they cross."""
     if crossed := disorder(pairs, {name: output.prediction.value for name, output in outputs.items()}):
         for name in {name for pair in pairs for name in pair if outputs[name].position}:
-            withheld = outputs[name].prediction._replace(status=Status.OUT_OF_MODEL, reason=crossed)
-            outputs[name] = replace(outputs[name], prediction=withheld, position=0)
+            outputs[name] = _withheld(outputs[name], crossed)
+
+
+def _withheld(output: Output, reason: str) -> Output:
+    prediction = output.prediction._replace(status=Status.OUT_OF_MODEL, reason=reason)
+    return replace(output, prediction=prediction, position=0)

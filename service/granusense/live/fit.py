@@ -8,9 +8,11 @@ from granusense.config.line import LineSection
 from granusense.errors import UserError
 from granusense.files.settings import suggestion
 from granusense.live.axis import spread
+from granusense.live.intake import Intake
 from granusense.model.batch import DEVIATION, BatchModel
 from granusense.model.gsm import AnyModel
 from granusense.model.inputs import Inputs
+from granusense.model.model import Model
 from granusense.model.spectrum import Spectrum
 from granusense.model.units import units_conflict
 
@@ -22,6 +24,11 @@ def misfits(model: AnyModel, line: LineSection, running: Mapping[str, AnyModel])
         yield from _batch_misfits(model, line)
     elif DEVIATION in line.outputs and model.name in line.outputs[DEVIATION].models:
         yield f'{DEVIATION} is the output of a batch model; calibrate one with method = "tucker3"'
+    if isinstance(model, Model) and model.inputs.phases and not (line.phase or line.ignore_phases):
+        yield (
+            f"it covers only {', '.join(model.inputs.phases)}, but the line has no phase tag; add phase, "
+            "or set ignore_phases = true if its values are used in no other phase"
+        )
     for tag in model.inputs.tags:
         if tag.source is None and not line.batch:
             yield f"it needs {tag.name}, the time since the batch began, but the line has no batch tag"
@@ -43,6 +50,18 @@ def unit_misfits(inputs: Inputs, units: Mapping[str, str | None]) -> Iterator[st
     for tag in inputs.tags:
         if tag.source and units_conflict(tag.unit, units.get(tag.source)):
             yield f"{tag.source} is in {units[tag.source]}, but the model was calibrated in {tag.unit}"
+
+
+def server_unit_misfits(inputs: Inputs, intake: Intake) -> Iterator[str]:
+    """A model that names no unit is held to the configured one, or else to the first that the server gave."""
+    yield from unit_misfits(inputs, intake.server_units)
+    for name in (tag.source for tag in inputs.tags if tag.source in intake.server_units and not tag.unit):
+        assert name
+        unit, configured = intake.server_units[name], intake.config.tags[name].unit
+        if units_conflict(unit, configured):
+            yield f"{name} is in {unit}, but the configuration says {configured}"
+        elif not configured and units_conflict(unit, first := intake.first_units.get(name)):
+            yield f"{name} is in {unit}, but was in {first}; if the model is for {unit}, set the tag's unit"
 
 
 def _batch_misfits(model: BatchModel, line: LineSection) -> Iterator[str]:

@@ -7,7 +7,7 @@ from math import inf
 from granusense.config.line import MINUTES, LineSection
 from granusense.live.batch.follower import Follower, Opinion
 from granusense.live.batch.tracer import Recording, Tracer
-from granusense.live.choice import choose, withhold_crossed
+from granusense.live.choice import Choice, withhold_crossed
 from granusense.live.end_point.output import EndPoint
 from granusense.live.events import END_POINT, BatchRun, LineState, Output, Verdict
 from granusense.live.fit import misfits, unit_misfits
@@ -37,6 +37,7 @@ class Line:
             for target, section in config.outputs.items()
             if section.end_point
         }
+        self._choices = {target: Choice() for target, section in config.outputs.items() if section.models}
         self.tracer = Tracer()
         self.shown = Opinion({})  # whose course the screen shows
         self._verdict: Verdict | None = None
@@ -152,26 +153,25 @@ class Line:
 
     def _evaluate(self, now: float, period_over: bool) -> LineState:
         results = {name: self._consult(name, now, period_over) for name in self._predictors}
-        outputs = {
-            target: choose(
-                [
-                    Output(results[name][0][target], 0, {}, results[name][1])
-                    if name in results
-                    else self._absent(name)
-                    for name in section.models
-                ]
-            )
-            for target, section in self.config.outputs.items()
-            if section.models
-        }
+        batch, phase = self.intake.buffer.batches.latest, self.intake.buffer.phases.latest
+        outputs = {}
+        for target, choice in self._choices.items():
+            candidates = [
+                Output(results[name][0][target], 0, {}, results[name][1])
+                if name in results
+                else self._absent(name)
+                for name in self.config.outputs[target].models
+            ]
+            outputs[target] = choice.choose(candidates, batch.id if isinstance(batch, Batch) else None)
         opinions = {name: follower.evaluate(now, period_over) for name, follower in self._followers.items()}
         outputs |= self._batch_outputs(opinions)
         self.shown = self._leading(opinions)
         withhold_crossed(outputs, self._size_pairs)
-        batch, phase = self.intake.buffer.batches.latest, self.intake.buffer.phases.latest
         for target, end_point in self._end_points.items():
             source = outputs[end_point.config.of]
-            outputs[target] = end_point.follow(source, batch if self.config.batch else None, phase, now)
+            outputs[target] = end_point.follow(
+                source, batch if self.config.batch else None, phase, now, self._rests_on_still_scan(source)
+            )
         return LineState(
             self.name,
             batch.id or None if isinstance(batch, Batch) else None,
@@ -194,6 +194,10 @@ class Line:
         else:
             self._outgoing.pop(name, None)
         return outputs, predictor.snapshot
+
+    def _rests_on_still_scan(self, output: Output) -> bool:
+        predictor = self._predictors.get(output.prediction.model or "")
+        return bool(self.intake.window.doubtful and predictor and predictor.model.inputs.spectrum)
 
     def _absent(self, name: str) -> Output:
         reason = self._refusals.get(name, f"{name}.gsm is not in the models folder")

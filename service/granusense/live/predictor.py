@@ -3,9 +3,10 @@
 from math import inf
 
 from granusense.config.line import BATCH, PHASE, SPECTRUM
-from granusense.live.fit import unit_misfits
+from granusense.live.fit import server_unit_misfits
 from granusense.live.intake import Intake
 from granusense.live.snapshot import Camera
+from granusense.live.stuck import StuckWatch
 from granusense.model.buffer import Batch
 from granusense.model.inputs import MovingAverage
 from granusense.model.model import Model, Outputs
@@ -28,6 +29,8 @@ class Predictor:
         self._signals = [intake.signals[name] for name in names]
         self._sources = sorted({intake.sources[name] for name in names})
         self._max_age = intake.config.spectrum.max_age if intake.config.spectrum else inf
+        self._watch = StuckWatch(inputs, model.movement, intake.config)
+        self._tags = [tag.name for tag in inputs.tags]
 
         self._predicted: Outputs = {}
         self._predicted_at = -inf
@@ -70,7 +73,7 @@ class Predictor:
         until = self._intake.complete_until(self._sources, now)
         if isinstance(until, Problem):
             problem: Problem | None = until
-        elif not (problem := self._obstacle()):
+        elif not (problem := self._obstacle() or self._watch.standstill(self._intake.holds, until)):
             if self.model.inputs.spectrum:
                 problem = self._follow_spectra(until, now)
             elif period_over or self._problem or not self._predicted or self._batch_changed():
@@ -96,7 +99,7 @@ class Predictor:
                 return signal.latest
         if self._units != self._intake.server_units:
             self._units = dict(self._intake.server_units)
-            self._misfit = next(unit_misfits(self.model.inputs, self._units), None)
+            self._misfit = next(server_unit_misfits(self.model.inputs, self._intake), None)
         return bad_input(self._misfit) if self._misfit else None
 
     def _follow_spectra(self, until: float, now: float) -> Problem | None:
@@ -120,6 +123,11 @@ class Predictor:
         snapshot = self._camera.take(self.model.inputs, time, spectrum)
         self._predicted_at, self._snapshot, utc = time, snapshot.key, snapshot.time
         sample = self._buffer.sample(self.model.inputs, time, spectrum, self._checks_phase)
+        if not isinstance(sample, Problem) and self._tags:
+            values = dict(zip(self._tags, sample.tags[0].tolist(), strict=True))
+            for tag, problem in self._watch.stuck(time, values, snapshot.batch, snapshot.phase):
+                self._intake.condemn(tag, time, problem)
+                sample = problem
         if isinstance(sample, Problem):
             self._predicted = self.model.withhold(sample, utc)
         else:

@@ -39,8 +39,8 @@ class ProbeWindow:
 
     @property
     def doubtful(self) -> bool:
-        """Whether the last scan was still, though it may be by chance."""
-        return self._in_a_row > 0
+        """Whether the last two scans were still, which is too few to withhold, but rarely chance."""
+        return self._in_a_row >= 2
 
     def judge(self, time: float, values: Array) -> Problem | None:
         if (scan := _binned(values)) is None:
@@ -53,7 +53,7 @@ class ProbeWindow:
             self._steps.extend(map(_size, steps[-1:]))
             return None
         self._in_a_row += 1
-        lasted = self._in_a_row >= 2 and time - self._moved_at >= STILL_SECONDS
+        lasted = self.doubtful and time - self._moved_at >= STILL_SECONDS
         return CAKED if lasted or sum(self._still) >= STILL_SCANS else None
 
     def _is_still(self, step: Array) -> bool:

@@ -20,6 +20,7 @@ from granusense.model.high_shear.materials import Ingredient
 from granusense.model.high_shear.process import SETTINGS
 from granusense.model.high_shear.run import Run, tag_units, work_out
 from granusense.model.inputs import Inputs, Samples
+from granusense.model.movement import Movement
 from granusense.model.prediction import Prediction, Problem, Status, bad_input
 from granusense.model.sizes import disorder, ordered_pairs
 from granusense.model.spectrum import Axis, SignalType, Spectrum
@@ -54,6 +55,7 @@ class Model:
     id: str = ""  # the start of its file's checksum
     transfer: Transfer | None = field(default=None, repr=False)
     envelope: Envelope | None = field(default=None, repr=False)
+    movement: Movement = field(default_factory=Movement, repr=False)
 
     @property
     def heavy(self) -> bool:

@@ -11,15 +11,23 @@ from granusense.simulator.tags import TAGS
 THICKEST_FILM = 1.5
 # The share of its set point that a slipping fan delivers.
 LOW_AIRFLOW = 0.8
+LONGEST_DELAY = 3600.0
+WRITTEN_FORMS = (
+    "fouled-probe, caked-probe, low-airflow, frozen-tags, film:RATE, bias:TAG:OFFSET, dead:TAG, stuck:TAG, "
+    "forced:TAG, late:SECONDS or lost-link:SECONDS"
+)
 
 
 class Faults:
     def __init__(self) -> None:
-        self.fouled_probe = self.low_airflow = False
+        self.fouled_probe = self.caked_probe = self.low_airflow = self.paused = False
         self.film = self.film_growth = 0.0
         self.biases: dict[str, float] = {}
         self.dead_sensors: set[str] = set()
-        self._link_returns = -inf
+        self.stuck_sensors: set[str] = set()
+        self.forced_sensors: set[str] = set()
+        self.delay = 0.0  # wall seconds by which the tags arrive late
+        self._link_returns = self._batch_id_returns = -inf
 
     @property
     def airflow(self) -> float:
@@ -47,12 +55,41 @@ class Faults:
             self.biases.pop(tag, None)
 
     def kill_sensor(self, tag: str) -> None:
-        _check_tag(tag)
-        self.dead_sensors.add(tag)
+        _switch(self.dead_sensors, tag, True)
 
     def revive_sensor(self, tag: str) -> None:
-        _check_tag(tag)
-        self.dead_sensors.discard(tag)
+        _switch(self.dead_sensors, tag, False)
+
+    def stick_sensor(self, tag: str, stuck: bool = True) -> None:
+        """It keeps its last reading, with good quality."""
+        _switch(self.stuck_sensors, tag, stuck)
+
+    def force_sensor(self, tag: str, forced: bool = True) -> None:
+        """It keeps its last reading, with a status that is Good but says that it is forced."""
+        _switch(self.forced_sensors, tag, forced)
+
+    def freeze_tags(self, frozen: bool = True) -> None:
+        self.stuck_sensors = set(TAGS) if frozen else set()
+
+    @property
+    def tags_frozen(self) -> bool:
+        return self.stuck_sensors == TAGS.keys()
+
+    def delay_tags(self, seconds: float) -> None:
+        """They arrive this many wall seconds late, each with its true timestamp. Zero clears the fault."""
+        if not 0 <= seconds <= LONGEST_DELAY:
+            raise UserError(f"Cannot delay the simulated tags by {seconds} s. Give 0 to {LONGEST_DELAY:g}.")
+        self.delay = seconds
+
+    def blank_batch_id(self, seconds: float) -> None:
+        """The batch id is empty for this many wall seconds, while the batch goes on."""
+        if not 0 <= seconds < inf:
+            raise UserError(f"Cannot blank the simulated batch id for {seconds} s. Give 0 or more.")
+        self._batch_id_returns = time.monotonic() + seconds
+
+    @property
+    def batch_id_blank(self) -> bool:
+        return time.monotonic() < self._batch_id_returns
 
     def lose_link(self, seconds: float = inf) -> None:
         """Drop every client, and turn new ones away for this many wall seconds."""
@@ -68,10 +105,14 @@ class Faults:
         return time.monotonic() < self._link_returns
 
     def clear(self) -> None:
-        self.fouled_probe = self.low_airflow = False
+        self.fouled_probe = self.caked_probe = self.low_airflow = self.paused = False
         self.grow_film(0.0)
         self.biases.clear()
         self.dead_sensors.clear()
+        self.stuck_sensors.clear()
+        self.forced_sensors.clear()
+        self.delay_tags(0.0)
+        self.blank_batch_id(0.0)
         self.restore_link()
 
     def inject(self, description: str) -> None:
@@ -79,6 +120,16 @@ class Faults:
         match description.split(":"):
             case ["fouled-probe"]:
                 self.fouled_probe = True
+            case ["caked-probe"]:
+                self.caked_probe = True
+            case ["frozen-tags"]:
+                self.freeze_tags()
+            case ["stuck", tag]:
+                self.stick_sensor(tag)
+            case ["forced", tag]:
+                self.force_sensor(tag)
+            case ["late", seconds]:
+                self.delay_tags(_number(seconds, description))
             case ["low-airflow"]:
                 self.low_airflow = True
             case ["film", rate]:
@@ -90,11 +141,12 @@ class Faults:
             case ["lost-link", seconds]:
                 self.lose_link(_number(seconds, description))
             case _:
-                raise UserError(
-                    f"The simulator has no fault {description!r}. "
-                    "Use fouled-probe, low-airflow, film:RATE, bias:TAG:OFFSET, dead:TAG "
-                    "or lost-link:SECONDS."
-                )
+                raise UserError(f"The simulator has no fault {description!r}. Use {WRITTEN_FORMS}.")
+
+
+def _switch(sensors: set[str], tag: str, faulty: bool) -> None:
+    _check_tag(tag)
+    (sensors.add if faulty else sensors.discard)(tag)
 
 
 def _check_tag(tag: str) -> None:

@@ -15,6 +15,7 @@ from asyncua.ua.status_codes import StatusCodes
 from granusense.errors import UserError
 
 NAMESPACE = "urn:granusense:simulator"
+FORCED = 0x00960700  # GoodLocalOverride, with the bits that say it is constant
 
 
 def node_id(name: str) -> str:
@@ -66,12 +67,15 @@ class Nodes:
         variant = self._server.read_attribute_value(self._id(name)).Value
         return variant.Value if variant else None
 
-    async def publish(self, name: str, value: object, time: datetime) -> None:
+    async def publish(self, name: str, value: object, time: datetime, forced: bool = False) -> None:
         """None goes out as a sensor failure."""
         if value is None:
             variant, status = ua.Variant(), ua.StatusCode(ua.UInt32(StatusCodes.BadSensorFailure))
         else:
-            variant, status = ua.Variant(value, self._types[name]), ua.StatusCode()
+            variant, status = (
+                ua.Variant(value, self._types[name]),
+                ua.StatusCode(ua.UInt32(FORCED if forced else 0)),
+            )
         stamp = cast(ua.DateTime, time)
         reading = ua.DataValue(variant, status, SourceTimestamp=stamp, ServerTimestamp=stamp)
         await self._server.write_attribute_value(self._id(name), reading)

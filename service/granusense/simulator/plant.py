@@ -2,7 +2,7 @@
 
 from granusense.simulator.batch import Batch
 from granusense.simulator.faults import Faults
-from granusense.simulator.process import Phase
+from granusense.simulator.instruments import Instruments
 from granusense.simulator.scales import scale_named
 from granusense.simulator.spectrometer import Array, Spectrometer
 
@@ -15,10 +15,13 @@ class Plant:
         self.spectrometer = Spectrometer(points)
         self._seed = seed
         self._batch = Batch(seed, 1, scale_named(scale))
+        self._instruments = Instruments(self.spectrometer, self.faults, seed)
         self._seconds = -IDLE_SECONDS
 
     def advance(self, seconds: float) -> None:
         """Never steps over the idle spell, so that clients see each batch end however fast the plant runs."""
+        if self.faults.paused:
+            return
         self._batch.set_airflow(self._seconds, self.faults.airflow)
         self._seconds += seconds
         self.faults.age(seconds)
@@ -36,25 +39,20 @@ class Plant:
         self._seconds = max(self._seconds, 0.0, self._batch.conditions.preheat_seconds - left)
 
     @property
-    def phase(self) -> Phase:
-        return self._batch.phase(self._seconds)
+    def phase(self) -> str:
+        phase = self._batch.phase(self._seconds)
+        return "paused" if self.faults.paused and phase != "idle" else phase
 
     @property
     def batch_id(self) -> str:
-        return "" if self.phase == "idle" else self._batch.id
+        return "" if self.phase == "idle" or self.faults.batch_id_blank else self._batch.id
 
     @property
     def truth(self) -> dict[str, float]:
         return self._batch.truth(self._seconds)
 
     def read_tags(self) -> dict[str, float | None]:
-        """A dead sensor reads None."""
-        return {
-            tag: None if tag in self.faults.dead_sensors else value + self.faults.biases.get(tag, 0.0)
-            for tag, value in self._batch.tags(self._seconds).items()
-        }
+        return self._instruments.tags(self._batch, self._seconds)
 
     def read_spectrum(self) -> Array:
-        return self._batch.spectrum(
-            self._seconds, self.spectrometer, fouled=self.faults.fouled_probe, film=self.faults.film
-        )
+        return self._instruments.spectrum(self._batch, self._seconds)

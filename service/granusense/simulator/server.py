@@ -3,7 +3,8 @@
 import asyncio
 import socket
 import time
-from datetime import UTC, datetime
+from collections import deque
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from math import ceil, inf
 from typing import NoReturn, Self
@@ -12,7 +13,7 @@ from asyncua import ua
 from asyncua.server.server import Server
 
 from granusense.errors import UserError
-from granusense.simulator.fault_nodes import add_fault_nodes, show_faults
+from granusense.simulator.fault_nodes import FaultNodes
 from granusense.simulator.nodes import NAMESPACE, Nodes, node_id
 from granusense.simulator.plant import Plant
 from granusense.simulator.tags import QUALITIES, TAGS
@@ -46,6 +47,7 @@ class PlantServer:
         self._plant = Plant(seed=seed, scale=scale, points=points)
         self._port = port
         self._speed = speed
+        self._unsent: deque[tuple[datetime, dict[str, float | None]]] = deque()
         self._server = Server()
         self._connection_limit = self._server.iserver.max_connections
         self.url = f"opc.tcp://{HOST}:{port}"
@@ -107,19 +109,29 @@ class PlantServer:
         for result in RESULTS:
             for field, (initial, kind) in RESULT_FIELDS.items():
                 await nodes.add(f"Results.{result}.{field}", initial, kind, writable=True)
-        await add_fault_nodes(nodes, self.faults)
+        self._fault_nodes = FaultNodes(nodes, self.faults)
+        await self._fault_nodes.add()
 
     async def _publish(self, *, with_spectrum: bool) -> None:
         self._apply_link_fault()
         plant, now = self._plant, datetime.now(UTC)
         values: dict[str, object] = {"BatchId": plant.batch_id, "Phase": plant.phase}
-        values |= {f"Tags.{name}": value for name, value in plant.read_tags().items()}
+        await self._publish_tags(now)
         values |= {f"Truth.{name}": value for name, value in plant.truth.items()}
         if with_spectrum:
             values["Spectrum"] = plant.read_spectrum().tolist()
         for name, value in values.items():
             await self._nodes.publish(name, value, now)
-        await show_faults(self._nodes, self.faults, now)
+        await self._fault_nodes.show(now)
+
+    async def _publish_tags(self, now: datetime) -> None:
+        self._unsent.append((now, self._plant.read_tags()))
+        due, read = now - timedelta(seconds=self.faults.delay), None
+        while self._unsent and self._unsent[0][0] <= due:
+            read = self._unsent.popleft()
+        if read:
+            for name, value in read[1].items():
+                await self._nodes.publish(f"Tags.{name}", value, read[0], name in self.faults.forced_sensors)
 
     def _apply_link_fault(self) -> None:
         # The port stays bound, so that nothing else can take it while the link is down.

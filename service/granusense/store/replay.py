@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from granusense.errors import UserError
 from granusense.files.settings import suggestion
+from granusense.live.choice import is_disputed
 from granusense.live.events import END_POINT, Output
 from granusense.live.snapshot import recompute
 from granusense.model import gsm
@@ -39,8 +40,9 @@ class Replayed:
         same = one == other or (
             one is not None and other is not None and isclose(one, other, rel_tol=ROUNDING)
         )
-        # Only the line sees that sizes from separate models cross, so it may have withheld a valid one.
-        overruled = self.again.status is Status.VALID and CROSSED in (self.stored.reason or "")
+        # Only the line sees that separate models disagree or cross, so it may have withheld a valid value.
+        between_models = is_disputed(self.stored) or CROSSED in (self.stored.reason or "")
+        overruled = self.again.status is Status.VALID and between_models
         return same and (self.stored.status is self.again.status or overruled)
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from granusense import load_model
+from granusense.model.batch import Trace
 from tests.support.commands import calibrate, predict, run
 
 
@@ -73,3 +75,14 @@ def test_a_sensor_frozen_at_a_usual_value_is_not_valid(judge):
     rows = batch(50)
     rows.loc[rows["phase"] == 5, "heat"] = 50
     assert judge(rows)["reason"] == 'heat is frozen at 50 in all of the phase "5"'
+
+
+def test_a_sensor_frozen_for_part_of_a_phase_is_not_valid(judge, model):
+    rows = batch(50)
+    rows.loc[16:27, "heat"] = 50
+    assert judge(rows)["reason"].startswith('heat is frozen in the phase "5"')
+    so_far = rows[:29]
+    trace = Trace(
+        so_far["step"].to_numpy(float), so_far[["heat", "moisture"]].to_numpy(), so_far["phase"].map(str)
+    )
+    assert load_model(model).follow(trace).outputs["deviation"].status == "bad_input"

@@ -20,6 +20,7 @@ from granusense.model.prediction import Problem
 
 FOLDS = 10
 START_CELLS, START_ROOM = 3, 3  # the first cells get so many times their change from cell to cell as room
+HOLD_ROOM, HOLD_ROWS = 3, 10  # a tag may hold a value so many times as long as it did, or for so many rows
 TIMING = 0.03  # the least spread of a phase's length, as a share of it
 
 
@@ -62,7 +63,7 @@ def train(
 
     finished = (whole.frame, tucker, scan, precision, limit)
     ordered = all(trace.runs_through(phases) for trace in traces)
-    moving = _moving(traces, phases)
+    moving = _moving(traces, phases, spacing)
     monitor = Monitor(tuple(tags), timed, durations, *finished, clock, running_scan, ordered, moving)
     duration_shares = np.where(lengths > 0, durations.shares(lengths), 0)
     q = np.maximum(shares, np.abs(duration_shares).max(axis=1)) ** 2
@@ -121,13 +122,19 @@ def _for_running(
     return good.frame, *fit_scan([good.differences], held_out, widths, good.resolution, confidence, judged)
 
 
-def _moving(traces: Sequence[Trace], phases: Sequence[str]) -> tuple[Moving, ...]:
+def _moving(traces: Sequence[Trace], phases: Sequence[str], spacing: float) -> tuple[Moving, ...]:
     def moves(phase: str, tag: int) -> bool:
         counts = [len(np.unique(trace.readings(phase, tag))) for trace in traces]
         return min(filter(None, counts), default=0) >= MANY_VALUES
 
+    def allowed_hold(phase: str, tag: int) -> float:
+        longest = max(trace.longest_hold(phase, tag) for trace in traces)
+        return max(HOLD_ROOM * (longest + spacing), HOLD_ROWS * spacing)
+
     tags = range(traces[0].values.shape[1])
-    return tuple(Moving(phase, tag) for phase in phases for tag in tags if moves(phase, tag))
+    return tuple(
+        Moving(phase, tag, allowed_hold(phase, tag)) for phase in phases for tag in tags if moves(phase, tag)
+    )
 
 
 def _resolution(traces: Sequence[Trace]) -> Array:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from itertools import permutations
 
 from granusense.config.alarms import ANY_PHASE
 from granusense.config.line import LineSection
@@ -10,6 +9,7 @@ from granusense.live.alarms.alarm import Condition, Finding, Unknown, identity
 from granusense.live.alarms.causes import PROCESS, cause_of
 from granusense.live.alarms.kinds import Kind
 from granusense.live.batch.follower import UNJUDGED
+from granusense.live.choice import is_disputed
 from granusense.live.events import LineState, Output
 from granusense.model.batch import DEVIATION
 from granusense.model.prediction import Prediction, Status
@@ -106,6 +106,8 @@ class LineChecks:
         # The cause of an unwatched stretch had its alarm, and nobody can mend it afterwards.
         if departed or (output.prediction.reason or "").endswith(UNJUDGED):
             return None
+        if is_disputed(output.prediction):  # which has an alarm of its own kind
+            return Unknown(check)
         if output.prediction.status is not Status.VALID:
             fault = next(filter(_failing, [output.prediction, *output.candidates]))
             kind, what = Kind.INVALID, f"{name} has no valid value"
@@ -125,17 +127,14 @@ class LineChecks:
 
     def _agreement(self, name: str, output: Output) -> Finding | None:
         check = identity(Kind.DISAGREEMENT, self.state.line, name)
+        if is_disputed(output.prediction):
+            # A bad input that closes one model's gate may only bend another model.
+            others = (o.prediction for o in self.state.outputs.values() if o.candidates and not o.batch)
+            gated = any(p.status is Status.OUT_OF_MODEL and not is_disputed(p) for p in others)
+            what, why = f"{name} has no valid value", output.prediction.reason or ""
+            return Condition(check, check, Kind.DISAGREEMENT, what, why, self.state.line, name, gated=gated)
         speaking = [p for p in output.candidates if not _resting(p)]
         valid = [p for p in speaking if p.status is Status.VALID]
-        for low, high in permutations(valid, 2):
-            if low.upper is not None and high.lower is not None and low.upper < high.lower:
-                # A bad input that closes one model's gate may only bend another model.
-                gated = (o.prediction.status for o in self.state.outputs.values() if not o.batch)
-                if Status.OUT_OF_MODEL in gated:
-                    return Unknown(check)
-                why = ", ".join(f"{p.model} said {quantity(p.value or 0, p.unit)}" for p in (low, high))
-                what = f"the models of {name} disagree"
-                return Condition(check, check, Kind.DISAGREEMENT, what, why, self.state.line, name)
         return Unknown(check) if len(valid) < 2 <= len(speaking) else None
 
     def _has_its_own_alarm(self, fault: Prediction) -> bool:

@@ -7,7 +7,7 @@ from granusense.config.line import BATCH, PHASE
 from granusense.live.batch.course import course_as_json
 from granusense.live.batch.tracer import Recording, Tracer
 from granusense.live.events import Output
-from granusense.live.fit import unit_misfits
+from granusense.live.fit import server_unit_misfits
 from granusense.live.intake import Intake
 from granusense.live.snapshot import ToUTC
 from granusense.model.batch import DEVIATION, BatchModel, BatchVerdict, Course
@@ -115,7 +115,7 @@ class Follower:
     def _flaw(self, recording: Recording) -> Problem | None:
         if not recording.from_start:
             return bad_input(f"the start of batch {recording.batch.id} was not seen, {UNJUDGED}")
-        misfit = next(unit_misfits(self.model.inputs, self._intake.server_units), None)
+        misfit = next(server_unit_misfits(self.model.inputs, self._intake), None)
         return bad_input(misfit) if misfit else None
 
 

@@ -36,9 +36,9 @@ class Confirmation:
             return 0.0
         return CLEARANCE * float(np.median(np.abs(np.diff(self._bounds, 2)))) / MEDIAN_BEND
 
-    def add(self, upper: float) -> None:
+    def add(self, upper: float, doubtful: bool = False) -> None:
         # A model that is asked more often than its inputs change repeats itself, which confirms nothing.
-        if upper not in list(self._bounds)[-IN_A_ROW:]:
+        if not doubtful and upper not in list(self._bounds)[-IN_A_ROW:]:
             self._bounds.append(upper)
             self._seen, self._under = self._seen + 1, self._under + 1
         if not upper < self.target:

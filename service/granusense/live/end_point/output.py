@@ -20,15 +20,20 @@ class EndPoint:
         self._start_over()
 
     def follow(
-        self, source: Output, batch: Batch | Problem | None, phase: str | Problem, now: float
+        self,
+        source: Output,
+        batch: Batch | Problem | None,
+        phase: str | Problem,
+        now: float,
+        doubtful: bool = False,
     ) -> Output:
-        """`batch` is None on a line without a batch tag."""
+        """`batch` is None on a line without a batch tag. A `doubtful` reading confirms nothing."""
         reading = source.prediction
         if obstacle := self._obstacle(reading, batch, phase):
             self._confirmation.interrupt()
             self._result: Forecast | Problem = self._waiting
         elif reading != self._reading:
-            self._result = self._take(reading, now)
+            self._result = self._take(reading, now, doubtful)
         self._reading, result = reading, obstacle or self._result
         if isinstance(result, Problem):
             return Output(Prediction(*result, reading.time, MINUTES, END_POINT), 0, {})
@@ -63,7 +68,7 @@ class EndPoint:
             return bad_input(f"{self.config.of} has no interval")
         return None
 
-    def _take(self, reading: Prediction, now: float) -> Forecast | Problem:
+    def _take(self, reading: Prediction, now: float, doubtful: bool) -> Forecast | Problem:
         assert reading.time
         assert reading.upper is not None
         # Back to steady seconds, which no setting of the clock disturbs.
@@ -72,7 +77,7 @@ class EndPoint:
         if len(self._curve.cells) >= FEWEST_POINTS and time - self._curve.end > self._curve.span:
             self._start_over()
         self._curve.add(time, reading)
-        self._confirmation.add(reading.upper)
+        self._confirmation.add(reading.upper, doubtful)
         if self._confirmation.reached:
             return Forecast(0.0, 0.0, 0.0)
         return forecast(self._curve, reading.model_id, self._confirmation, self.config.of)

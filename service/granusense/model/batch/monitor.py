@@ -61,6 +61,7 @@ class Moving:
 
     phase: str
     tag: int
+    longest_hold: float | None = None  # of one value, in the trace's time; beyond it the tag is frozen
 
 
 class Finding(NamedTuple):
@@ -121,7 +122,7 @@ class Monitor:
         overrun = np.maximum(self.durations.shares(aligned.durations), 0)
         if overrun.max() > 1:
             course = self._with_durations(course, grid, aligned, overrun)
-        return Finding(course.only(aligned.reached), self._missing(self.clock, aligned))
+        return Finding(course.only(aligned.reached), self._missing(self.clock, aligned) or self._stuck(trace))
 
     def gap(self, aligned: Aligned) -> Problem | None:
         """Too much of a finished batch is missing."""
@@ -134,6 +135,15 @@ class Monitor:
             if len(values) >= MANY_VALUES and not np.ptp(values):
                 where = f'the phase "{moving.phase}"' if moving.phase else "the batch"
                 return bad_input(f"{self.tags[moving.tag]} is frozen at {values[0]:g} in all of {where}")
+        return self._stuck(trace)
+
+    def _stuck(self, trace: Trace) -> Problem | None:
+        for moving in self.moving:
+            if moving.longest_hold and trace.longest_hold(moving.phase, moving.tag) > moving.longest_hold:
+                where = f' in the phase "{moving.phase}"' if moving.phase else ""
+                return bad_input(
+                    f"{self.tags[moving.tag]} is frozen{where}: good batches never held it so long"
+                )
         return None
 
     def _course(self, frame: Frame, scan: Scan, aligned: Aligned, expected: Array, shares: Array) -> Course:

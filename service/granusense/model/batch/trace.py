@@ -39,6 +39,14 @@ class Trace:
         values = self.values[self.rows_in(phase), tag]
         return np.asarray(values[np.abs(values) < HUGE])
 
+    def longest_hold(self, phase: str, tag: int) -> float:
+        """For how long the tag kept one value. A flow that is shut off may read zero for any time."""
+        rows = self.rows_in(phase)
+        values = self.values[:, tag]
+        held = (values[1:] == values[:-1]) & (values[1:] != 0) & rows[1:] & rows[:-1]
+        edges = self.seconds[np.flatnonzero(np.diff(held, prepend=False, append=False))]
+        return float((edges[1::2] - edges[::2]).max(initial=0))
+
     def runs_through(self, phases: Sequence[str]) -> bool:
         """In this order, going by their middle rows, so that a stray row does not count."""
         middles = [rows[len(rows) // 2] for p in phases if len(rows := np.flatnonzero(self.rows_in(p)))]
