@@ -96,8 +96,8 @@ def published(*readings, batches=None):
     ]
 
 
-def test_a_disagreement_does_not_flicker_at_its_edge():
-    assert published((3, 4.9), (3, 5.1), (3, 4.9), (3, 4.3), (3, 4.9)) == [3, None, None, 3, 3]
+def test_models_disagree_while_their_intervals_do_not_overlap():
+    assert published((3, 4.9), (3, 5.1), (5.1, 3), (4.9, 3)) == [3, None, None, 4.9]
 
 
 def test_a_disagreement_ends_with_evidence_against_one_model():
@@ -166,7 +166,8 @@ def test_a_tag_that_is_read_seldom_stays_usable(coarse):
     def every_minute(second, row):
         return row | {"exhaust_air_humidity": held.setdefault(second // 60, row["exhaust_air_humidity"])}
 
-    assert not [p.reason for p in play(coarse, every_minute) if p.status is Status.STALE]
+    once_its_pace_is_known = play(coarse, every_minute)[60 // 5 :]
+    assert not [p.reason for p in once_its_pace_is_known if p.status is Status.STALE]
 
 
 @pytest.mark.parametrize("tag", ["product_temperature", "exhaust_air_humidity"])

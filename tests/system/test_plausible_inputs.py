@@ -99,11 +99,11 @@ async def test_a_caked_probe_never_declares_a_wet_bed_dry(tmp_path, model_files,
 
 async def test_models_that_disagree_are_withheld_at_once(tmp_path, model_files):
     async with playing(tmp_path, model_files, ["lod-nir", "lod-tags"]) as played:
-        played.plant.faults.film = 3.5  # more than would grow, and no gate can tell it from water in the bed
-        played.plant.faults.age = lambda seconds: None
+        await played.step(1500)
+        played.plant.faults.film = -2.0  # dry fines, which no gate can tell from a drier bed
         lod, truth = await played.step(1)
         assert (lod["status"], lod["value"]) == ("out_of_model", None)
-        assert lod["estimate"] > truth + 3
+        assert lod["estimate"] < truth - 1.5
         assert lod["reason"].startswith("the models disagree: lod-nir said")
         await until(lambda: played.plc.holds("LodStatus") == 2)
         played.plant.faults.clear()

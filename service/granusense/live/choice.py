@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
-from math import hypot, inf
 
 from granusense.live.events import Output
 from granusense.model.prediction import Prediction, Status
@@ -55,9 +54,7 @@ class Choice:
             if dispute is None or one.value is other.value:
                 return None
             return dispute.reason if dispute.stands_without(one if one.value is None else other) else None
-        errors = _error_towards(one, other.value), _error_towards(other, one.value)
-        # It begins when the intervals part, and ends once the difference is within its own 95 % interval.
-        if abs(one.value - other.value) <= (hypot(*errors) if dispute else sum(errors)):
+        if not (_is_under(one, other) or _is_under(other, one)):
             self._disputes.pop(key, None)
             return None
         said = " and ".join(f"{p.model} said {quantity(p.value or 0, p.unit)}" for p in (one, other))
@@ -65,10 +62,8 @@ class Choice:
         return dispute.reason
 
 
-def _error_towards(prediction: Prediction, value: float) -> float:
-    assert prediction.estimate is not None
-    bound = prediction.upper if value > prediction.estimate else prediction.lower
-    return inf if bound is None else abs(bound - prediction.estimate)
+def _is_under(one: Prediction, other: Prediction) -> bool:
+    return one.upper is not None and other.lower is not None and one.upper < other.lower
 
 
 def _first_valid(candidates: list[Output]) -> Output:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import inf, isclose
 
 from granusense.config.line import LineSection
@@ -26,7 +26,7 @@ class _Hold:
     since: float
     changes: int  # of the model's tags, up to then
     values: Mapping[str, float]  # of them all, then
-    earlier: deque[float] = field(default_factory=lambda: deque(maxlen=HOLDS_REMEMBERED))  # lengths
+    earlier: deque[float]  # the lengths of those before it
 
 
 class StuckWatch:
@@ -47,6 +47,7 @@ class StuckWatch:
         self._stage: object = None
         self._last: Mapping[str, float] = {}
         self._holds: dict[str, _Hold] = {}
+        self._lengths = {name: deque[float](maxlen=HOLDS_REMEMBERED) for name in self._judged}
         self._changes = 0
 
     def standstill(self, holds: Holds, now: float) -> Problem | None:
@@ -64,7 +65,10 @@ class StuckWatch:
         paces = self._paces.get((phase or "").strip().casefold(), self._paces.get(ANY_PHASE, {}))
         if (batch, phase) != self._stage:
             self._stage = batch, phase
-            self._holds = {name: _Hold(time, self._changes, values) for name in paces.keys() & self._judged}
+            self._holds = {
+                name: _Hold(time, self._changes, values, self._lengths[name])
+                for name in paces.keys() & self._judged
+            }
         self._changes += values != self._last
         self._last = values
         for name, hold in self._holds.items():
