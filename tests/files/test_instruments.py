@@ -134,7 +134,7 @@ def test_jcamp_times(labels, time, write):
     ("word", "signal"),
     [
         ("Log(1/R)", "absorbance"),
-        ("% Transmittance", "transmittance"),
+        ("% Transmittance", "percent-transmittance"),
         ("REFLECTANCE", "reflectance"),
         ("KUBELKA-MUNK", "Kubelka-Munk"),
         ("COUNTS", "counts"),

@@ -16,6 +16,7 @@ from granusense.live.alarms.panel import Panel
 from granusense.live.batch.tracer import MOST_ROWS, Recording
 from granusense.live.events import Loss, Reading
 from granusense.model.batch import Trace
+from granusense.model.batch_clock import Batch, Memory, Run
 from granusense.model.prediction import bad_input
 from granusense.store.batches import runs_named
 from granusense.store.recorder import Recorder
@@ -48,7 +49,7 @@ class Oven(Bench):
             self._watch()
         return self.output.prediction
 
-    def idle(self, seconds=1):
+    def idle(self, seconds=3):
         return self.run(seconds, "", "idle")
 
     def batch(self, name, **in_holding):
@@ -96,11 +97,33 @@ def test_a_good_batch_is_followed_then_judged_and_its_verdict_stands_until_the_n
     ended = bench.idle()
     assert (ended.status, bench.output.batch, bench.output.final) == ("valid", "B-1", True)
     assert ended.t2 is not None
-    assert ended.time.timestamp() == 10
+    assert ended.time.timestamp() == 12
     bench.run(TICK, "B-2", "warming")
     assert (bench.output.prediction.value, bench.output.batch, bench.output.final) == (None, "B-2", False)
     assert bench.verdict == ("B-1", ended)
     assert not bench.raised
+
+
+@pytest.mark.parametrize(("shown", "phase"), [("", "holding"), ("B-9", "holding"), ("", "")])
+def test_a_flicker_of_the_id_gives_no_verdict_and_switches_no_model(bench, oven, shown, phase):
+    bench.run(4.5, "B-1", "warming")
+    bench.run(2, "B-1", "holding")
+    bench.line.install_after_batch(replace(oven, id="new"))
+    bench.run(TICK, shown, phase)
+    assert bench.run(2.25, "B-1", "holding").model_id == oven.id
+    assert bench.line.state.verdict is None
+    if phase:
+        bench.idle()
+        assert (bench.verdict[1].status, bench.verdict[1].model_id) == ("valid", oven.id)
+
+
+def test_a_name_that_comes_again_is_judged_again(bench):
+    bench.batch("B-1", heat=80.0)
+    bench.run(TICK, "", "idle")
+    bench.batch("B-1")
+    assert bench.verdict[1].status == "out_of_model"
+    bench.idle()
+    assert bench.verdict[1].status == "valid"
 
 
 def test_a_departure_raises_one_alarm_before_the_end_and_is_not_held_against_the_next_batch(bench):
@@ -148,7 +171,7 @@ def test_what_shows_only_at_the_end_alarms_even_if_the_next_batch_follows_at_onc
 def test_a_batch_whose_start_was_missed_is_not_judged(oven, resumed):
     bench = Oven(oven)
     if resumed:
-        bench.line.intake.buffer.resume_batch("B-1", -1)
+        bench.line.intake.buffer.clock.resume(Memory(None, Run(Batch("B-1", -1, True), 0)))
     for prediction in (bench.batch("B-1"), bench.idle()):
         assert (prediction.status, prediction.estimate) == ("bad_input", None)
         assert "start of batch B-1 was not seen" in prediction.reason
@@ -160,6 +183,7 @@ def test_a_batch_whose_start_was_missed_is_not_judged(oven, resumed):
 def test_after_an_outage_only_an_earlier_departure_stands(bench, heat, status):
     bench.run(3, "B-1", "warming", heat=heat)
     assert bench.cut_off(1.5).status == "stale"
+    bench.run(TICK, "B-1", "warming", heat=heat)
     assert bench.run(4.5, "B-1", "holding").status == status
     assert bench.idle().status == status
     assert len(bench.raised) == (status == "out_of_model")
@@ -199,7 +223,7 @@ def test_a_target_comes_at_the_end_and_never_stands_beside_the_next_batch(tmp_pa
     bench.run(4.5, "B-1", "warming", grade=2.5)
     bench.run(4.5, "B-1", "holding")
     assert size().status == "out_of_phase"
-    bench.idle(3)
+    bench.idle(5)
     assert size().value == pytest.approx(125, abs=2)
     assert [kind for kind, _ in bench.raised] == ["limit"]
     bench.run(TICK, "B-2", "warming")
@@ -225,12 +249,12 @@ def test_a_version_that_waits_for_the_end_does_not_judge_that_batch(bench, oven)
 
 
 def test_a_batch_that_never_ends_takes_bounded_memory_and_keeps_its_times(bench):
-    for second in range(1, 3000):
+    for second in range(3, 3000):
         values = {BATCH: "B-1", PHASE: "warming", "heat": float(second), "flow": 0.0}
         bench.deliver(second, [Reading(name, second, v) for name, v in values.items()], period_over=False)
     trace = bench.line.tracer.running.trace(["heat"], ["flow"])
     assert MOST_ROWS / 2 <= len(trace.seconds) <= MOST_ROWS
-    assert np.array_equal(trace.values[:, 0], trace.seconds + 1)
+    assert np.array_equal(trace.values[:, 0], trace.seconds + 3)
     assert trace.attributes == {"flow": 0}
 
 

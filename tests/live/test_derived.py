@@ -29,6 +29,9 @@ def bench_for(tmp_path, campaign, derived, average=1):
 
 def play(bench, rows, start=0, batch="B-1"):
     times = range(start, start + 120 * len(rows), 120)
+    running = bench.line.state.batch
+    if running and running != batch:  # another id must hold for a moment to end a batch
+        bench.deliver(start - 3, context(start - 3, batch))
     return [
         bench.deliver(time, context(time, batch, row["phase"]), tags(time, row), spectrum(time, row))
         for time, row in zip(times, rows, strict=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from granusense.live.switches import Switches
-from granusense.model.buffer import Buffer
+from granusense.model.batch_clock import BatchClock
 from granusense.model.prediction import stale
 
 
@@ -19,13 +19,15 @@ from granusense.model.prediction import stale
     ],
 )
 def test_a_switch_is_due_once_its_batch_is_seen_to_be_over(models, before, after, due):
-    buffer, model = Buffer([]), models["lod-process"]
-    switches, taken = Switches(buffer.batches), []
+    clock, model = BatchClock(), models["lod-process"]
+    switches, taken = Switches(clock.batches), []
     for batch in before:
-        buffer.record_batch(0, batch)
+        clock.read(0, batch, 0)
+    clock.settle(0)
     switches.add(model, None)
-    for time, batch in enumerate(after, 1):
-        buffer.record_batch(time, batch)
+    for time, batch in zip((10, 20), after, strict=False):
+        clock.read(time, batch, time)
+        clock.settle(time + 5)
         taken += switches.take_due()
     assert taken == [model] * due
     assert (model.name in switches) is not due

@@ -7,6 +7,7 @@ from granusense.store.schema.history import batches, phases, predictions
 from granusense.store.snapshots import read_snapshots
 from tests.support.plc import Plc
 from tests.support.service import COMMERCIAL_ROWS, PLANT, configuration, serving
+from tests.support.waiting import until
 
 
 async def test_predictions_batches_and_phases_are_stored_with_their_inputs(
@@ -18,6 +19,7 @@ async def test_predictions_batches_and_phases_are_stored_with_their_inputs(
         await api.shows(value=pytest.approx(4.078, abs=1e-3))
         await plc.set({"Batch": "", "Phase": "idle"})
         await api.shows(status="out_of_phase")
+        await until(lambda: api.service.runners["fbg1"].state.run)
     with database.reading() as store:
         outputs = [
             stored_output(row) for row in store.execute(select(predictions).order_by(predictions.c.id))
@@ -31,4 +33,4 @@ async def test_predictions_batches_and_phases_are_stored_with_their_inputs(
         assert recompute(models["lod-process"], [snapshots[output.snapshot]])[0]["lod"] == output.prediction
     assert [(run.name, run.start_seen) for run in runs] == [("B-17", False), ("B-18", True)]
     assert runs[0].end == runs[1].start < runs[1].end
-    assert steps == [("B-17", "spraying"), ("B-18", "spraying"), (None, "idle"), (None, None)]
+    assert steps == [(batch, "spraying") for batch in ("B-17", None, "B-18")] + [(None, "idle"), (None, None)]

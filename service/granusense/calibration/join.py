@@ -9,7 +9,7 @@ import numpy as np
 
 from granusense.calibration.recipe import Recipe
 from granusense.calibration.recipe.inputs import SpectrumSection
-from granusense.chemometrics.arrays import Array
+from granusense.chemometrics.arrays import Array, Mask
 from granusense.errors import UserError
 from granusense.files.codes import same_code
 from granusense.files.history import play_history
@@ -17,15 +17,16 @@ from granusense.files.materials import read_materials
 from granusense.files.pairing import by_name, play_spectra
 from granusense.files.paths import expand
 from granusense.files.progress import track
-from granusense.files.samples import Layout, read_samples, read_tags
+from granusense.files.samples import Layout, batch_phases, read_samples, read_tags
 from granusense.files.spectra import Measured, is_data_file, read_spectra
 from granusense.files.spectral_table import AVERAGE, row_spectra
 from granusense.files.table import Table, read_tables
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.high_shear.run import Run, tag_units
-from granusense.model.inputs import Inputs, Samples, SpectrumInput, Tag, stack
+from granusense.model.inputs import Inputs, Runtime, Samples, SpectrumInput, Tag, stack
 from granusense.model.prediction import Problem, bad_input, stale
-from granusense.model.spectrum import Axis, Spectrum
+from granusense.model.runtime import Stretch, learn_steps
+from granusense.model.spectrum import RATIOS, Axis, Spectrum, in_percent, unscaled
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,12 @@ class Joined:
     runs: list[Run] = field(default_factory=list)
 
 
-def join(recipe: Recipe, table: Table) -> Joined:
+def join(recipe: Recipe, table: Table, calibrating: Mask | None = None) -> Joined:
+    """The batches of the `calibrating` rows, or else of all, show which phases count towards a runtime."""
+    calibrating = np.ones(len(table), dtype=bool) if calibrating is None else calibrating
     data, section = recipe.data, recipe.spectrum
     if recipe.tags.file or (section and section.file):
-        return _Join(recipe, table).result()
+        return _Join(recipe, table, calibrating).result()
     spectrum = _spectrum_input(row_spectra(table, section.unit, section.signal), section) if section else None
     inputs = Inputs(recipe.tags.tags(), spectrum, tuple(recipe.model.phases or ()))
     if mixing := recipe.high_shear:
@@ -70,7 +73,9 @@ def join(recipe: Recipe, table: Table) -> Joined:
         recipe.tags,
         section.max_age if section else None,
     )
-    read = read_samples(table, inputs, layout)
+    if any(tag.source is None and tag.name not in table for tag in inputs.tags):
+        inputs = _with_steps(inputs, batch_phases(table, layout, calibrating))
+    read = read_samples(table, inputs, layout, signal=section.signal if section else None)
     phases = table.text(data.phase).tolist() if data.phase else None
     return Joined(inputs, read.samples, read.problems, read.explained, phases, read.notes, read.runs)
 
@@ -78,7 +83,7 @@ def join(recipe: Recipe, table: Table) -> Joined:
 class _Join:
     """A lab result gets what the line would have been showing when the sample was drawn."""
 
-    def __init__(self, recipe: Recipe, table: Table) -> None:
+    def __init__(self, recipe: Recipe, table: Table, calibrating: Mask) -> None:
         self._recipe, self._table, section = recipe, table, recipe.spectrum
         self._notes: list[str] = []
         self._used: set[int] = set()  # spectra, by their place in `_measured`
@@ -99,6 +104,10 @@ class _Join:
             exports = read_tables(expand(recipe.tags.file, is_data_file), recipe.tags)
             history = play_history(exports, recipe.tags, self._inputs, self._buffer)
             self._notes, zoned["tags"] = history.notes, history.zoned
+            running = map(self._buffer.batches.at, self._drawn[calibrating & np.isfinite(self._drawn)])
+            seen = {batch for batch in running if isinstance(batch, Batch) and batch.id and batch.start_seen}
+            if seen:
+                self._inputs = _with_steps(self._inputs, self._buffer.clock.whole(seen, history.moments[-1]))
         if self._by_time:
             for index, number in enumerate(play_spectra(self._measured, self._buffer)):
                 self._played.setdefault(number, index)
@@ -208,6 +217,21 @@ class _Join:
         return None
 
 
+def _with_steps(inputs: Inputs, batches: list[list[Stretch]]) -> Inputs:
+    runtime = Runtime(steps=learn_steps(batches, inputs.covered))
+    tags = (replace(tag, derived=runtime) if tag.source is None else tag for tag in inputs.tags)
+    return replace(inputs, tags=tuple(tags))
+
+
+def _signal(spectra: list[Spectrum]) -> tuple[str | None, bool | None]:
+    """The commonest, and one scale for all those that do not state theirs."""
+    signal, percent = unscaled(Counter(spectrum.signal for spectrum in spectra).most_common(1)[0][0])
+    unstated = [spectrum.values for spectrum in spectra if spectrum.signal in (None, signal)]
+    if signal and signal in RATIOS and unstated:
+        return signal, in_percent(unstated, signal)
+    return signal, percent
+
+
 def _spectrum_input(spectra: list[Spectrum], section: SpectrumSection) -> SpectrumInput:
     """On the commonest axis, less any end points that a slightly shifted axis does not reach."""
     axes = Counter(spectrum.axis for spectrum in spectra if spectrum.axis)
@@ -223,5 +247,5 @@ def _spectrum_input(spectra: list[Spectrum], section: SpectrumSection) -> Spectr
     # By the ranges, not by missing points: a table may hold only the points that are kept.
     neighbours = np.any([own[kept[:-1]] & own[kept[1:]] for own in inside], axis=0)
     breaks = tuple((np.flatnonzero(~neighbours) + 1).tolist())
-    signal = Counter(spectrum.signal for spectrum in spectra).most_common(1)[0][0]
-    return SpectrumInput(recorded, Axis(points[kept], section.unit), section.average, signal, breaks)
+    signal, percent = _signal(spectra)
+    return SpectrumInput(recorded, Axis(points[kept], section.unit), section.average, signal, breaks, percent)

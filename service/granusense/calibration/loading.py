@@ -70,7 +70,8 @@ def load_data(recipe: Recipe) -> Data:
         table, recipe.target_columns, recipe.high_shear.sieved if recipe.high_shear else None
     )
     batches = table.text(section.batch) if section.batch else None
-    joined = join(recipe, table)
+    excluded = np.isin(np.arange(len(table)), list(_excluded(recipe, table)))
+    joined = join(recipe, table, ~test & ~excluded)
 
     left_out = _left_out(recipe, table, joined, Y, test, unsieved)
     used = np.ones(len(table), dtype=bool)

@@ -60,12 +60,9 @@ def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inp
     for source, name in names.items():
         for time, value in played(source, name):
             into.tags[source].record(time, value)
-    if batch:
-        for time, value in played("the batch", batch):
-            into.record_batch(time, value)
-    if phase:
-        for time, value in played("the phase", phase):
-            into.phases.record(time, options.phase_name(value) if isinstance(value, str) else value)
+    roles = {"the batch": batch, "the phase": phase}
+    batches, phases = (played(label, name) if name else [] for label, name in roles.items())
+    into.play(batches, [(t, options.phase_name(p) if isinstance(p, str) else p) for t, p in phases])
     moments = np.unique(np.concatenate([export.times.seconds for export in exports]))
     return History(moments, all(zoned), notes + assumptions)
 

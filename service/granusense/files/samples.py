@@ -1,10 +1,12 @@
 """A model's inputs, taken from the rows of a table."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from math import inf
 
 import numpy as np
 
-from granusense.chemometrics.arrays import Array, Index
+from granusense.chemometrics.arrays import Array, Index, Mask
 from granusense.errors import UserError
 from granusense.files.formulations import read_runs
 from granusense.files.options import HistorianOptions, TimeColumns
@@ -15,11 +17,13 @@ from granusense.files.spectral_table import AVERAGE, already_averaged, spectrum_
 from granusense.files.table import Table
 from granusense.files.tag_names import find_tag
 from granusense.files.time_columns import refuse_separate_times
+from granusense.model.batch_clock import LONGEST_RESUME
 from granusense.model.buffer import Buffer
 from granusense.model.high_shear.run import Run, tag_units
 from granusense.model.inputs import HUGE, Inputs, MovingAverage, Samples, SpectrumInput
 from granusense.model.prediction import Problem, bad_input
-from granusense.model.spectrum import AxisUnit
+from granusense.model.runtime import Stretch
+from granusense.model.spectrum import AxisUnit, Spectrum
 
 
 @dataclass(frozen=True)
@@ -112,8 +116,12 @@ def _aligned(
     for rows, group in spectrum_groups(table, unit or wanted.recorded.unit, signal):
         try:
             spectra[rows] = wanted.align(group)
-        except UserError as error:
-            problems |= dict.fromkeys(rows.tolist(), bad_input(str(error)))
+        except UserError:  # perhaps of a few rows only
+            for row, values in zip(rows.tolist(), group.values, strict=True):
+                try:
+                    spectra[row] = wanted.align(Spectrum(values, group.axis, group.signal))
+                except UserError as error:
+                    problems[row] = bad_input(str(error))
     return spectra, problems
 
 
@@ -144,17 +152,11 @@ def _play(
     times = table.times(layout.time).seconds
     if np.isnan(times).any():
         raise UserError(f"{table.place(int(np.isnan(times).argmax()))}: the time is empty; fill it in")
-    batches = table.text(layout.batch) if layout.batch else np.full(len(table), "")
     windows = [w for index in derived if isinstance(w := inputs.tags[index].derived, MovingAverage)]
     sources = {window.of: columns.values[window.of] for window in windows}
-    order = np.lexsort((times, batches))
     problems: dict[int, Problem] = {}
-    for rows in np.split(order, np.flatnonzero(batches[order][1:] != batches[order][:-1]) + 1):
+    for rows, buffer in _batches(table, layout, times, sources):
         _check_spacing(table, times[rows], windows)
-        buffer = Buffer(sources, layout.spectrum_gap or usual_gap(times[rows]))
-        if layout.whole_batches:
-            buffer.record_batch(times[rows[0]], "")
-        buffer.record_batch(times[rows[0]], str(batches[rows[0]]))
         for name, values in sources.items():
             for time, value in Readings(times[rows], values[rows], np.abs(values[rows]) < HUGE).in_order(
                 name
@@ -162,7 +164,7 @@ def _play(
                 buffer.tags[name].record(time, value)
         for row in rows.tolist():
             for index in derived:
-                computed = buffer.tag_value(inputs.tags[index], times[row])
+                computed = buffer.tag_value(inputs.tags[index], times[row], inputs.covered)
                 if isinstance(computed, Problem):
                     problems[row] = computed
                 else:
@@ -170,6 +172,52 @@ def _play(
         if averaging:
             problems |= _average_spectra(buffer, averaging, into.spectra, times, rows)
     return problems
+
+
+def batch_phases(table: Table, layout: Layout, wanted: Mask) -> list[list[Stretch]]:
+    """The phases of each batch that has a wanted row. Nothing, unless the table shows them from the start."""
+    if not (layout.whole_batches and layout.time and layout.phase) or "" in table.text(layout.phase):
+        return []
+    times = table.times(layout.time).seconds
+    return [
+        run
+        for rows, buffer in _batches(table, layout, times, ())
+        if wanted[rows].any()
+        for run in buffer.clock.whole([buffer.batches.at(times[rows[0]])], times[rows[-1]])
+    ]
+
+
+def _batches(
+    table: Table, layout: Layout, times: Array, tags: Iterable[str]
+) -> Iterator[tuple[Index, Buffer]]:
+    """The rows of each batch in time order, and a buffer that knows its start and its phases."""
+    names, phases = (
+        table.text(column) if column else np.full(len(table), "") for column in (layout.batch, layout.phase)
+    )
+    renamed = {phase: layout.naming.phase_name(phase) for phase in set(phases.tolist())}
+    order = np.lexsort((times, names))
+    groups = np.split(order, np.flatnonzero(names[order][1:] != names[order][:-1]) + 1)
+    spans = np.array([times[rows[[0, -1]]] for rows in groups])
+    for rows in groups:
+        buffer, start = Buffer(tags, layout.spectrum_gap or usual_gap(times[rows])), times[rows[0]]
+        changes = [(times[row], renamed[phases[row]]) for row in rows if phases[row]]
+        lead_in = [(start, "")] if changes else []  # rows before the first that names a phase
+        name = str(names[rows[0]])
+        ids: list[tuple[float, str | Problem]] = [(start, "")] if layout.whole_batches else []
+        ids.append((start, name))
+        for last, back in _absences(times[rows], spans):
+            ids += [(np.nextafter(last, inf), bad_input("the batch has no rows")), (back, name)]
+        buffer.play(ids, lead_in + changes)
+        yield rows, buffer
+
+
+def _absences(times: Array, spans: Array) -> list[tuple[float, float]]:
+    """The gaps in a batch's rows after which its name may be another's: those that hold a whole batch."""
+    starts, ends = spans[spans[:, 1] > spans[:, 0]].T
+    gap = np.searchsorted(times, starts)
+    inside = (gap == np.searchsorted(times, ends, side="right")) & (gap > 0) & (gap < len(times))
+    long = np.flatnonzero(np.diff(times) >= LONGEST_RESUME) + 1
+    return [(times[after - 1], times[after]) for after in np.union1d(gap[inside], long)]
 
 
 def _average_spectra(

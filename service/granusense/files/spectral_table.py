@@ -1,6 +1,7 @@
 """A table with a spectrum a row, and what its other columns say about them."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 
@@ -8,13 +9,13 @@ from granusense.chemometrics.arrays import Index
 from granusense.errors import UserError
 from granusense.files.instruments.scan import MICROMETRES, Scan
 from granusense.files.table import Table, Texts
-from granusense.model.spectrum import AxisUnit, Spectrum
+from granusense.model.spectrum import AxisUnit, SignalType, Spectrum
 
 # As `join` writes them, to keep clear of a lab's own columns. `spectra --details` writes the short names.
 UNIT, SIGNAL, AVERAGE = "spectrum_unit", "spectrum_signal", "spectrum_average"
 DETAILS = ("time", "unit", "signal")
 _UNITS = {"nm": "nm", "cm-1": "cm-1", "1/cm": "cm-1", "um": MICROMETRES, MICROMETRES: MICROMETRES}
-_SIGNALS = {"absorbance", "transmittance", "reflectance"}
+_SIGNALS = set(get_args(SignalType))
 
 
 def scan_groups(table: Table) -> Iterator[tuple[Index, Scan]]:

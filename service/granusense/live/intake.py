@@ -14,15 +14,18 @@ from granusense.live.events import Delivery, Event, Loss, Reading, Unit
 from granusense.live.watch import Holds, TagWatch
 from granusense.live.window import ProbeWindow
 from granusense.model.buffer import Buffer
+from granusense.model.phase_log import UNREAD
 from granusense.model.prediction import Problem, Status, stale
 from granusense.model.signal import Signal
-from granusense.model.spectrum import Spectrum
+from granusense.model.spectrum import Spectrum, refined
 
 
 class Intake:
     def __init__(self, config: LineSection) -> None:
         self.config = config
         self.buffer = Buffer(config.tags, config.spectrum.max_age if config.spectrum else inf)
+        if config.phase:
+            self.buffer.clock.phases.note(-inf, UNREAD)
         self.signals: dict[str, Signal[Any]] = {
             **self.buffer.tags,
             BATCH: self.buffer.batches,
@@ -51,6 +54,7 @@ class Intake:
                 for reading in event.readings:
                     self._record(reading, event.until)
                 self._expire_tags(event)
+                self._settle_batch(event.source)
             case Loss():
                 self._lose(event.source, stale(event.reason))
             case Unit():
@@ -84,9 +88,18 @@ class Intake:
         if source not in self._losses and source in self._deliveries:
             for name, signal in self._signals_from(source).items():
                 # A spectrum is an event, not a state: it stays true, and expires by its age.
-                if name != SPECTRUM:
-                    signal.record(max([self._deliveries[source].until, *signal.times[-1:]]), problem)
+                until = self._deliveries[source].until
+                if name in (BATCH, PHASE):
+                    self._record(Reading(name, until, problem), until)
+                elif name != SPECTRUM:
+                    signal.record(max([until, *signal.times[-1:]]), problem)
+            self._settle_batch(source)
         self._losses[source] = problem
+
+    def _settle_batch(self, source: str) -> None:
+        heard = self._deliveries.get(self.sources.get(BATCH, ""))
+        if heard and source in (heard.source, self.sources.get(PHASE)):
+            self.buffer.clock.settle(heard.until)
 
     def _expire_tags(self, delivery: Delivery) -> None:
         for name, watch in self._watches.items():
@@ -105,14 +118,17 @@ class Intake:
         if name == SPECTRUM and isinstance(value, Spectrum):
             self._record_spectrum(time, value, dated)
             return
-        # The last thing that a source said is what holds now, whatever timestamp it carries.
-        time = max([time, *signal.times[-1:]])
+        clock = self.buffer.clock
         if name == BATCH and isinstance(value, str | Problem):
-            self.buffer.record_batch(time, value)
-        elif name == PHASE and isinstance(value, str) and self.config.phase:
-            signal.record(time, self.config.phase.names.get(value, value))
-        else:
-            signal.record(time, value)
+            clock.read(time, value, until, dated)
+            return
+        if name == PHASE and isinstance(value, str) and self.config.phase:
+            value = self.config.phase.names.get(value, value)
+            clock.phases.read(time if dated else None, until, value)
+        elif name == PHASE and isinstance(value, Problem):
+            clock.phases.note(time, value)
+        # The last thing that a source said is what holds now, whatever timestamp it carries.
+        signal.record(max([time, *signal.times[-1:]]), value)
 
     def _record_spectrum(self, time: float, spectrum: Spectrum, dated: bool) -> None:
         spectra = self.buffer.spectra
@@ -123,8 +139,8 @@ class Intake:
             self._last_spectrum = spectrum.values
         elif time >= self._last_spectrum_time:
             spectra.retract_after(time)
-            if self.config.spectrum and not spectrum.signal:
-                spectrum = replace(spectrum, signal=self.config.spectrum.signal)
+            if self.config.spectrum and self.config.spectrum.signal:
+                spectrum = replace(spectrum, signal=refined(spectrum.signal, self.config.spectrum.signal))
             placed = self.axis.attach(spectrum) if self.axis and not spectrum.axis else spectrum
             if isinstance(placed, Spectrum):
                 self._last_spectrum, self._last_spectrum_time = spectrum.values, time

@@ -4,9 +4,11 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import nan
+from zlib import crc32
 
 from granusense.model.buffer import Batch, Buffer
-from granusense.model.inputs import Inputs, MovingAverage, Samples, Tag, stack
+from granusense.model.inputs import Inputs, MovingAverage, Runtime, Samples, Tag, stack
 from granusense.model.model import Model, Outputs
 from granusense.model.prediction import Problem, bad_input
 from granusense.model.spectrum import Spectrum
@@ -33,6 +35,9 @@ class Snapshot:
         if wanted > 1 and (wanted != self.averaged or not self.mean):
             return bad_input(f"no mean of {wanted} spectra was kept")
         tags = {tag.name: self.tags.get(stored_name(tag)) for tag in inputs.tags}
+        for tag in inputs.tags:
+            if isinstance(tag.derived, Runtime):
+                tags[tag.name] = self.tags.get(_own_name(tag, tag.derived, inputs), tags[tag.name])
         return inputs.sample(tags, self.mean if wanted > 1 else self.spectrum)
 
 
@@ -41,6 +46,11 @@ def stored_name(tag: Tag) -> str:
     if isinstance(tag.derived, MovingAverage):
         return f"@mean({tag.derived.of}, {tag.derived.seconds:g} s)"
     return f"@runtime({tag.unit})" if tag.derived else tag.name
+
+
+def _own_name(tag: Tag, runtime: Runtime, inputs: Inputs) -> str:
+    """Models may count an unusual phase differently. One that departs from the stored runtime has its own."""
+    return f"@runtime({tag.unit}, {crc32(repr(runtime.steps or sorted(inputs.covered)).encode()):08x})"
 
 
 def kept_for(inputs: Inputs) -> set[str | int]:
@@ -88,8 +98,14 @@ class Camera:
             )
         snapshot = self._taken[moment]
         for tag in inputs.tags:
-            if tag.derived and not isinstance(value := buffer.tag_value(tag, time), Problem):
-                snapshot.tags[stored_name(tag)] = float(value)
+            if not tag.derived:
+                continue
+            value = buffer.tag_value(tag, time, inputs.covered)
+            if not isinstance(value, Problem):
+                snapshot.tags.setdefault(stored_name(tag), float(value))
+            if isinstance(tag.derived, Runtime) and value != snapshot.tags.get(stored_name(tag)):
+                own = nan if isinstance(value, Problem) else float(value)
+                snapshot.tags[_own_name(tag, tag.derived, inputs)] = own
         return snapshot
 
     def develop(self) -> list[Snapshot]:

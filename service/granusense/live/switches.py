@@ -8,14 +8,16 @@ from granusense.model.signal import Signal
 class Switches:
     def __init__(self, batches: Signal[Batch]) -> None:
         self._batches = batches
-        self._waiting: dict[str, tuple[AnyModel, str | None]] = {}
+        self._waiting: dict[str, tuple[AnyModel, Batch | str | None]] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._waiting
 
     def add(self, model: AnyModel, batch: str | None) -> None:
         """Without a `batch`, it waits for the one that runs now, or is the first to be read."""
-        self._waiting[model.name] = (model, batch or self._running())
+        running = self._running()
+        is_meant = running is not None and batch in (None, running.id)
+        self._waiting[model.name] = (model, running if is_meant else batch)
 
     def cancel(self, name: str) -> None:
         self._waiting.pop(name, None)
@@ -24,11 +26,13 @@ class Switches:
         if not self._waiting or (running := self._running()) is None:  # an unreadable batch has not ended
             return []
         due = [
-            model for model, batch in self._waiting.values() if not running or batch not in (None, running)
+            model
+            for model, batch in self._waiting.values()
+            if not running.id or batch not in (None, running.id, running)
         ]
         self._waiting = {name: (m, running) for name, (m, _) in self._waiting.items() if m not in due}
         return due
 
-    def _running(self) -> str | None:
+    def _running(self) -> Batch | None:
         latest = self._batches.latest
-        return latest.id if isinstance(latest, Batch) else None
+        return latest if isinstance(latest, Batch) else None

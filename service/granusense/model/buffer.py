@@ -4,23 +4,20 @@ Calibration plays its tables through this same buffer, so derived inputs cannot 
 Times are seconds on any steady clock.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
 from granusense.errors import UserError
+from granusense.model.batch_clock import Batch, BatchClock
 from granusense.model.inputs import SECONDS, Inputs, MovingAverage, Samples, SpectrumInput, Tag
 from granusense.model.prediction import Problem, bad_input
+from granusense.model.runtime import UnknownRuntimeError
 from granusense.model.signal import Signal, time_weighted_mean
 from granusense.model.spectrum import Spectrum
 
-
-class Batch(NamedTuple):
-    id: str  # empty between batches
-    since: float
-    start_seen: bool
+__all__ = ["Batch", "Buffer"]
 
 
 class Buffer:
@@ -29,22 +26,21 @@ class Buffer:
         self.tags: dict[str, Signal[float]] = {name: Signal(_unknown(name)) for name in tags}
         self.spectra: Signal[Spectrum] = Signal(_unknown("the spectrum"))
         self.phases: Signal[str] = Signal(_unknown("the phase"))
-        self.batches: Signal[Batch] = Signal(_unknown("the batch"))
-        self._batch: Batch | None = None
+        self.clock = BatchClock()
+        self.batches = self.clock.batches
         self._spectrum_gap = spectrum_gap
 
-    def resume_batch(self, batch: str, since: float) -> None:
-        """If this batch turns out to be still running, its start is known from before a restart."""
-        self._batch = Batch(batch, since, start_seen=True)
-
-    def record_batch(self, time: float, batch: str | Problem) -> None:
-        if isinstance(batch, Problem):
-            self.batches.record(time, batch)
-            return
-        # Some servers notify without a change, so the edge is found here.
-        if self._batch is None or batch != self._batch.id:
-            self._batch = Batch(batch, time, start_seen=isinstance(self.batches.latest, Batch))
-        self.batches.record(time, self._batch)
+    def play(
+        self, batches: Iterable[tuple[float, str | Problem]], phases: Iterable[tuple[float, str | Problem]]
+    ) -> None:
+        """All that a file says of them, each in time order."""
+        for time, phase in phases:
+            self.phases.record(time, phase)
+            self.clock.phases.note(time, phase)
+        for time, batch in batches:
+            self.clock.read(time, batch, time)
+            self.clock.settle(time)
+        self.clock.settle(inf)
 
     def sample(
         self, inputs: Inputs, time: float, spectrum: Spectrum | Problem | None, check_phase: bool
@@ -54,21 +50,22 @@ class Buffer:
             phase = self.phases.at(time)
             if problem := phase if isinstance(phase, Problem) else inputs.phase_problem(phase):
                 return problem
-        tags = self.tag_values(inputs.tags, time)
+        tags = self.tag_values(inputs, time)
         if isinstance(tags, Problem):
             return tags
         return spectrum if isinstance(spectrum, Problem) else inputs.sample(tags, spectrum)
 
-    def tag_values(self, tags: Iterable[Tag], time: float) -> dict[str, float] | Problem:
+    def tag_values(self, inputs: Inputs, time: float) -> dict[str, float] | Problem:
         values = {}
-        for tag in tags:
-            value = self.tag_value(tag, time)
+        for tag in inputs.tags:
+            value = self.tag_value(tag, time, inputs.covered)
             if isinstance(value, Problem):
                 return value
             values[tag.name] = value
         return values
 
-    def tag_value(self, tag: Tag, time: float) -> float | Problem:
+    def tag_value(self, tag: Tag, time: float, covered: Collection[str] = ()) -> float | Problem:
+        """A runtime needs the phases that its model has `covered`."""
         if tag.derived is None:
             return self.tags[tag.name].at(time)
         if isinstance(tag.derived, MovingAverage):
@@ -80,7 +77,10 @@ class Buffer:
             return bad_input(f"{tag.name} is not known: no batch is running")
         if not batch.start_seen:
             return bad_input(f"{tag.name} is not known: the start of batch {batch.id} was not seen")
-        return (time - batch.since) / SECONDS[tag.unit or "s"]
+        try:
+            return self.clock.runtime(batch, time, tag.derived, covered) / SECONDS[tag.unit or "s"]
+        except UnknownRuntimeError as error:
+            return bad_input(f"{tag.name} is not known: {error}")
 
     def spectrum(self, wanted: SpectrumInput, last: int) -> Spectrum | Problem:
         """The mean of the spectra that end with number `last`, on the model's axis."""
@@ -105,7 +105,7 @@ class Buffer:
         for signal in self.tags.values():
             signal.forget_before(tags_before)
         self.phases.forget_before(tags_before)
-        self.batches.forget_before(tags_before)
+        self.clock.forget_before(tags_before)
         self.spectra.forget_before(spectra_before)
 
     def _moving_average(self, name: str, average: MovingAverage, time: float) -> float | Problem:

@@ -1,7 +1,7 @@
 """What a model needs to be given."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import Literal, get_args
@@ -13,7 +13,7 @@ from granusense.errors import UserError
 from granusense.model.high_shear.materials import Materials
 from granusense.model.high_shear.run import FROUDE, FROUDE_MARGIN, SATURATION, is_slurry
 from granusense.model.prediction import Problem, Status, bad_input
-from granusense.model.spectrum import Axis, SignalType, Spectrum, absorbance, resample
+from granusense.model.spectrum import Axis, SignalType, Spectrum, absorbance, refined, resample, scaled
 
 # Nothing measured is this large; PLCs use such numbers to mean "no value".
 HUGE = 1e30
@@ -24,10 +24,21 @@ SECONDS = {"s": 1, "min": 60, "h": 3600}
 
 
 @dataclass(frozen=True)
+class Step:
+    """A phase whose time counts towards a runtime."""
+
+    phase: str  # case-folded
+    limit: float | None  # the most seconds of it that count
+    recurs: bool  # some calibration batch came back to it
+
+
+@dataclass(frozen=True)
 class Runtime:
-    """Time since the batch began, in the tag's unit."""
+    """Time since the batch began, less its pauses, in the tag's unit."""
 
     kind: Literal["runtime"] = "runtime"
+    # In the order of the calibration batches. None if those were not seen whole, with their phases.
+    steps: tuple[Step, ...] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -60,10 +71,15 @@ class SpectrumInput:
     average: int = 1  # consecutive spectra in one prediction
     signal: str | None = None  # of the calibration data, where that said
     breaks: tuple[int, ...] = ()  # the points of `axis` at which a further range begins
+    percent: bool | None = None  # the scale of that signal, where it has one and it is known
 
     @cached_property
     def _used_as_recorded(self) -> bool:
         return self.recorded == self.axis
+
+    @property
+    def scaled_signal(self) -> str | None:
+        return scaled(self.signal, self.percent)
 
     def align(self, spectrum: Spectrum) -> Array:
         axis = self.recorded if spectrum.axis is None else spectrum.axis
@@ -73,7 +89,7 @@ class SpectrumInput:
                 f"the spectrum has {points} points, but the model expects {len(axis)} ({axis}); "
                 "give its axis if it has another"
             )
-        signal = spectrum.signal or self.signal
+        signal = refined(spectrum.signal, self.scaled_signal)
         if signal != self.signal and self.signal and not {signal, self.signal} <= _CONVERTIBLE:
             raise UserError(f"the spectrum is {signal}, but the model was calibrated on {self.signal}")
         values = absorbance(spectrum.values, signal)
@@ -112,11 +128,12 @@ class Inputs:
     froude_range: tuple[float, float] | None = None  # of a high-shear calibration
 
     @cached_property
-    def _phases(self) -> frozenset[str]:
+    def covered(self) -> frozenset[str]:
+        """The phases, case-folded."""
         return frozenset(phase.casefold() for phase in self.phases)
 
     def phase_problem(self, phase: str) -> Problem | None:
-        if not self.phases or phase.strip().casefold() in self._phases:
+        if not self.phases or phase.strip().casefold() in self.covered:
             return None
         now = f'the phase is "{phase}"' if phase else "no phase is active"
         return Problem(Status.OUT_OF_PHASE, f"{now}; the model covers {', '.join(self.phases)}")

@@ -1,22 +1,36 @@
 """Spectra, their axes, and moving a spectrum from one axis to another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
 
-from granusense.chemometrics.arrays import Array, Index
+from granusense.chemometrics.arrays import Array, Index, Mask
 from granusense.errors import UserError
 
 AxisUnit = Literal["nm", "cm-1"]
-SignalType = Literal["absorbance", "transmittance", "reflectance"]
+SignalType = Literal[
+    "absorbance",
+    "transmittance",
+    "reflectance",
+    "percent-transmittance",
+    "percent-reflectance",
+    "fraction-transmittance",
+    "fraction-reflectance",
+]
+RATIOS = ("transmittance", "reflectance")
 
 MAX_POINTS = 100_000
 # Axis values are often rounded in files. Within this share of a step, two points are the same point.
 SAME_POINT = 0.02
 # Interpolating across a wider gap, in the model's steps, would invent the bands inside it.
 WIDEST_GAP = 4
+# A sample may be a little brighter than its reference, but never twice as bright.
+USUAL_FRACTION, LARGEST_FRACTION = 1.2, 2.0
+# Spectra of one source that are this many times brighter than all the others are on another scale.
+OTHER_SCALE = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +74,69 @@ class Spectrum:
     signal: str | None = None  # a SignalType, or an instrument's word for something else
 
 
+def scaled(signal: str | None, percent: bool | None) -> str | None:
+    if signal not in RATIOS or percent is None:
+        return signal
+    return f"{'percent' if percent else 'fraction'}-{signal}"
+
+
+def unscaled(signal: str | None) -> tuple[str | None, bool | None]:
+    """What is measured, and whether in percent."""
+    return _UNSCALED.get(signal, (signal, None))
+
+
+_UNSCALED = {scaled(ratio, percent): (ratio, percent) for ratio in RATIOS for percent in (True, False)}
+
+
+def refined(signal: str | None, given: str | None) -> str | None:
+    """`given` fills in what `signal` leaves open: everything, or the scale."""
+    return given if not signal or signal == unscaled(given)[0] else signal
+
+
 def absorbance(values: Array, signal: str | None) -> Array:
-    """Transmittance and reflectance, as shares or percentages, become −log₁₀. Anything else stays."""
-    if signal not in ("transmittance", "reflectance"):
+    """Transmittance and reflectance become −log₁₀. Anything else stays."""
+    ratio, percent = unscaled(signal)
+    if ratio not in RATIOS:
         return values
-    # No sample passes on twice the light that it gets, so such values are percentages.
-    percent = (values > 2).mean(axis=-1, keepdims=True) > 0.25
-    return -np.log10(np.where(values > 0, values, np.nan) / np.where(percent, 100, 1))
+    positive = np.where(values > 0, values, np.nan)
+    if percent:
+        return -np.log10(positive / 100)
+    no_fraction = _exceeds(values, LARGEST_FRACTION)
+    if percent is False and no_fraction.any():
+        raise UserError(
+            f'the {ratio} is too high for a fraction; if it is in percent, set signal = "percent-{ratio}"'
+        )
+    # Neither the source nor the model states a scale, so only values that allow just one are taken.
+    if percent is None and (_exceeds(values, USUAL_FRACTION) & ~no_fraction).any():
+        raise UserError(_ambiguous(ratio, "signal"))
+    return -np.log10(positive / np.where(no_fraction, 100, 1))
+
+
+def in_percent(spectra: Sequence[Array], ratio: str) -> bool | None:
+    """The one scale of all these spectra. None if they are all empty."""
+    lit = [positive for values in spectra if len(positive := values[values > 0])]
+    if not lit:
+        return None
+    levels = np.sort([np.quantile(values, 0.75, method="lower") for values in lit])
+    low, high = levels[levels <= LARGEST_FRACTION], levels[levels > LARGEST_FRACTION]
+    if len(low) and len(high) and high[0] > OTHER_SCALE * low[-1]:
+        raise UserError(
+            f"the {ratio} of {len(low)} spectra looks like a fraction, and that of {len(high)} like percent; "
+            f'export them on one scale, or, if they are, set spectrum.signal = "percent-{ratio}"'
+        )
+    if not len(high) and np.median(levels) > USUAL_FRACTION:
+        raise UserError(_ambiguous(ratio, "spectrum.signal"))
+    return bool(len(high))
+
+
+def _exceeds(values: Array, level: float) -> Mask:
+    """Over a quarter of the points, since the ends of a spectrum may be mere noise."""
+    exceeds: Mask = (values > level).mean(axis=-1, keepdims=True) > 0.25
+    return exceeds
+
+
+def _ambiguous(ratio: str | None, key: str) -> str:
+    return f'the {ratio} may be in percent or a fraction; set {key} = "percent-{ratio}" or "fraction-{ratio}"'
 
 
 def resample(values: Array, source: Axis, target: Axis) -> Array:

@@ -1,10 +1,12 @@
 """Connects the lines to the store."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 from granusense.config.store import HistorySection
+from granusense.runtime import clock
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.recording import Recording
 from granusense.runtime.runner import LineRunner
@@ -27,12 +29,12 @@ class History:
         recordings = {runner: Recording(runner, self.spool, holder) for runner in runners}
         # A store that is down must not keep the lines from starting; a runtime is then simply not known.
         with suppress(StoreUnavailableError):
-            running = await self._database.read(
-                lambda store: [r.recorder.resume(store) for r in recordings.values()]
+            to_steady = clock.now() - time.time()
+            memories = await self._database.read(
+                lambda store: [r.recorder.resume(store, to_steady) for r in recordings.values()]
             )
-            for runner, run in zip(recordings, running, strict=True):
-                if run:
-                    runner.resume(run)
+            for runner, memory in zip(recordings, memories, strict=True):
+                runner.resume(memory)
         self.spool.start()
         try:
             with ExitStack() as listeners:

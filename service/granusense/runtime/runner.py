@@ -10,9 +10,10 @@ from typing import Any
 from zlib import crc32
 
 from granusense.config.line import LineSection
-from granusense.live.events import BatchRun, Event, LineState
+from granusense.live.events import Event, LineState
 from granusense.live.line import Line
 from granusense.live.snapshot import Snapshot
+from granusense.model.batch_clock import Memory
 from granusense.model.gsm import AnyModel
 from granusense.runtime import clock
 from granusense.runtime.lease import Lease
@@ -52,8 +53,8 @@ class LineRunner:
         if self._news.is_urgent(event):
             self._wake.set()
 
-    def resume(self, run: BatchRun) -> None:
-        self._enqueue(partial(self.line.intake.buffer.resume_batch, run.id, clock.to_steady(run.start)))
+    def resume(self, memory: Memory) -> None:
+        self._enqueue(partial(self.line.intake.buffer.clock.resume, memory))
 
     def install(self, model: AnyModel, bridge: bool = True) -> None:
         self._enqueue(partial(self.line.install, model, bridge))

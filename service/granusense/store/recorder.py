@@ -3,15 +3,16 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from math import inf
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from granusense.live.events import BatchRun, LineState, Verdict
 from granusense.live.snapshot import Snapshot
+from granusense.model.batch_clock import LONGEST_RESUME, Batch, Memory, Run
+from granusense.store.batches import phase_start
 from granusense.store.predictions import prediction_row
 from granusense.store.schema.history import batches, phases, predictions
 from granusense.store.snapshots import insert_snapshots
@@ -22,8 +23,10 @@ from granusense.store.verdicts import record_first_verdict, record_verdict
 PREDICTION_BYTES = 1200
 SNAPSHOT_BYTES = 600
 TAG_BYTES = 70
-# After a longer absence, a batch of the same name is taken to be another one.
-LONGEST_RESUME = 12 * 3600
+# Starts of one name within this many seconds of each other are one start, converted between clocks twice.
+SAME_START = 0.5
+# A service that was killed left no note. A longer absence is entered afterwards, as an unknown phase.
+NOTED_ABSENCE = 30.0
 CLOCK_WAS_WRONG = 60
 
 Dated = tuple[LineState, str, float]  # an output by name, and its place in the history
@@ -37,25 +40,36 @@ class Recorder:
         self._shared, self._superseded = superseded is not None, superseded or (lambda _: False)
         self._previous, self._spool, self._line = initial, spool, initial.line
         self._at = dict.fromkeys(initial.outputs, -inf)
-        self._batch: str | None = None
+        self._run: tuple[str, float] | None = None  # the name, and the start on the steady clock
         self._verdict: Verdict | None = None
         self._started = time.time()
         self._last_seen = -inf  # when the line last knew its batch
 
-    def resume(self, connection: Connection) -> BatchRun | None:
-        """Carries on from what is stored. Returns the batch that was running, if its start is known."""
+    def resume(self, connection: Connection, offset: float = 0.0) -> Memory:
+        """Carries on from what is stored. Returns what the line knew, with `offset` added to its times."""
         for name in self._at:
             self._at[name] = _last_at(connection, self._line, name)
-        running = _running(connection, self._line)
+        running, ended = _running(connection, self._line), _last_ended(connection, self._line)
         if running:
             self._last_seen = _last_heard_of(connection, running, self._started)
-        if (
-            running
-            and running.start_seen
-            and time.time() - max(running.start, self._last_seen) < LONGEST_RESUME
-        ):
-            return BatchRun(running.name, datetime.fromtimestamp(running.start, UTC), start_seen=True)
-        return None
+        if not (oldest := ended or running):
+            return Memory(None, None)
+        since = phase_start(connection, self._line, oldest.start)
+        query = select(phases).where(phases.c.line == self._line, phases.c.start >= since)
+        changes = [
+            (r.start, r.phase) for r in connection.execute(query.order_by(phases.c.start, phases.c.id))
+        ]
+        if changes and changes[-1][1] is not None:
+            changes.append((max(self._last_seen, changes[-1][0]), None))
+
+        def run(row: Any, until: float) -> Run:
+            return Run(Batch(row.name, row.start + offset, row.start_seen), until + offset)
+
+        return Memory(
+            ended and run(ended, ended.end),
+            running and run(running, self._last_seen),
+            [(start + offset, phase) for start, phase in changes],
+        )
 
     def snapshot(self, snapshot: Snapshot) -> None:
         spectra = sum(spectrum.values.nbytes for spectrum in (snapshot.spectrum, snapshot.mean) if spectrum)
@@ -66,13 +80,8 @@ class Recorder:
         previous, self._previous, now = self._previous, state, time.time()
         if state.verdict and state.verdict is not self._verdict:
             self._conclude(state, state.verdict, now)
-        if state.run and state.run.id != self._batch:  # while the batch tag is unreadable, the batch goes on
-            self._batch = state.run.id
-            start = state.run.start.timestamp() if state.run.start_seen else now
-            begin = partial(_begin, self._line, state.run, start, self._last_seen, self._started)
-            self._spool.later(lambda connection: self._superseded(connection) or begin(connection))
-        if state.run:
-            self._last_seen = now
+        if state.run:  # while the batch tag is unreadable, the batch goes on
+            self._follow(state.run, now)
         if (state.batch, state.phase) != (previous.batch, previous.phase):
             row = {"line": self._line, "batch": state.batch, "phase": state.phase, "start": now}
             self._spool.add(_insert_phases, row, PREDICTION_BYTES)
@@ -86,6 +95,15 @@ class Recorder:
         """Notes that nothing was published at `moment`."""
         for name in blank.outputs:
             self._add(blank, name, moment)
+
+    def _follow(self, run: BatchRun, now: float) -> None:
+        # On the steady clock, so that setting the computer's time does not begin a new run.
+        steady = run.start.timestamp() - time.time() + time.monotonic()
+        if not self._run or run.id != self._run[0] or (run.id and abs(steady - self._run[1]) > SAME_START):
+            restart = None if self._run else self._started
+            begin = partial(_begin, self._line, run, now, self._last_seen, restart)
+            self._spool.later(lambda connection: self._superseded(connection) or begin(connection))
+        self._run, self._last_seen = (run.id, steady), now
 
     def _conclude(self, state: LineState, verdict: Verdict, now: float) -> None:
         """Under the batch that has ended, though the next may be running already."""
@@ -131,27 +149,49 @@ def _last_heard_of(connection: Connection, batch: Any, before: float) -> float:
 
 
 def _begin(
-    line: str, run: BatchRun, start: float, last_seen: float, restart: float, connection: Connection
+    line: str, run: BatchRun, now: float, last_seen: float, restart: float | None, connection: Connection
 ) -> None:
+    """With a `restart`, this is the first batch that the recorder hears of, and may be the stored one."""
+    since = run.start.timestamp()
+    start = since if run.start_seen else now
+    earlier = None if restart else _latest(connection, line, batches.c.name == run.id)
+    # A start that was not seen is stored as the moment when the batch was noticed.
+    latest = since + SAME_START if run.start_seen else inf
+    goes_on = earlier is not None and since - SAME_START <= earlier.start <= latest
     if running := _running(connection, line):
-        if last_seen == -inf:  # the store was down when the service started
-            last_seen = _last_heard_of(connection, running, restart)
-        if running.name == run.id and max(start, restart) - last_seen < LONGEST_RESUME:
-            return
-        end = start if run.start_seen else last_seen  # unwatched, it is known to have lasted only this long
-        connection.execute(
-            batches.update().where(batches.c.id == running.id), {"end": max(end, running.start)}
-        )
-    if run.id:
+        if restart:
+            if last_seen == -inf:  # the store was down at the start, or another instance had the line
+                last_seen = _last_heard_of(connection, running, restart)
+            if restart - last_seen > NOTED_ABSENCE:
+                _insert_phases(connection, [{"line": line, "batch": None, "phase": None, "start": last_seen}])
+            began_before = since <= max(last_seen, running.start + SAME_START)
+            if running.name == run.id and began_before and restart - last_seen < LONGEST_RESUME:
+                return
+        # Unwatched, it is known to have lasted only so long.
+        end = start if run.start_seen and not goes_on else last_seen
+        _set_end(connection, running, max(end, running.start))
+    if goes_on:
+        _set_end(connection, earlier, None)
+    elif run.id:
         row = {"line": line, "name": run.id, "start": start, "start_seen": run.start_seen}
         connection.execute(batches.insert(), row)
 
 
+def _set_end(connection: Connection, run: Any, end: float | None) -> None:
+    connection.execute(batches.update().where(batches.c.id == run.id), {"end": end})
+
+
 def _running(connection: Connection, line: str) -> Any:
-    latest = connection.execute(
-        select(batches).where(batches.c.line == line).order_by(batches.c.id.desc()).limit(1)
-    ).first()
-    return latest if latest and latest.end is None else None
+    return _latest(connection, line, batches.c.end.is_(None))
+
+
+def _last_ended(connection: Connection, line: str) -> Any:
+    return _latest(connection, line, batches.c.end.is_not(None))
+
+
+def _latest(connection: Connection, line: str, condition: ColumnElement[bool]) -> Any:
+    query = select(batches).where(batches.c.line == line, condition)
+    return connection.execute(query.order_by(batches.c.id.desc()).limit(1)).first()
 
 
 def _last_at(connection: Connection, line: str, output: str) -> float:

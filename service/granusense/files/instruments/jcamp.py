@@ -27,8 +27,10 @@ _UNITS = {
 }
 _SIGNALS = {
     r"a|au|abs|absorbance(units)?|log(10)?\(?1/[rt]\)?|-log\(?[rt]\)?": "absorbance",
-    r"%?(t|transmittance|transmission)(\(?%\)?)?": "transmittance",
-    r"%?(r|reflectance|reflection)(\(?%\)?)?": "reflectance",
+    r"t|transmittance|transmission": "transmittance",  # some programs write percent under this label too
+    r"r|reflectance|reflection": "reflectance",
+    r"%?(t|transmittance|transmission)(\(?%\)?)?": "percent-transmittance",
+    r"%?(r|reflectance|reflection)(\(?%\)?)?": "percent-reflectance",
     r"kubelka-?munk": "Kubelka-Munk",
 }
 _MOMENT = re.compile(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
-from granusense.model.spectrum import MAX_POINTS, Axis, AxisUnit, Spectrum
+from granusense.model.spectrum import MAX_POINTS, Axis, AxisUnit, Spectrum, refined
 
 MICROMETRES = "µm"
 _AXIS_UNITS: dict[str | None, AxisUnit] = {"nm": "nm", "cm-1": "cm-1"}
@@ -65,7 +65,7 @@ class Scan:
     def spectrum(self, unit: AxisUnit | None = None, signal: str | None = None) -> Spectrum:
         """The arguments fill in only what the file does not say."""
         try:
-            return Spectrum(self.values, self._axis(self.unit or unit), self.signal or signal)
+            return Spectrum(self.values, self._axis(self.unit or unit), refined(self.signal, signal))
         except UserError as error:
             raise UserError(f"{self.source}: {error}") from error
 

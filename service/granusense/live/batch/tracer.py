@@ -1,6 +1,7 @@
 """The running batch as rows on an even grid, whatever model may come to ask for them."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from math import ceil, nan
 
 import numpy as np
@@ -21,6 +22,7 @@ class Recording:
         self.batch, self.from_start = batch, from_start
         self.until = batch.since
         self.end_seen = False
+        self.went_on = False  # after it had seemed to end
         self._columns = {name: column for column, name in enumerate(config.tags)}
         self._has_phases = config.phase is not None
         self._spacing = FINEST
@@ -73,6 +75,7 @@ class Recording:
 class Tracer:
     def __init__(self) -> None:
         self.running: Recording | None = None  # between batches, of one with an empty id
+        self._ended: list[Recording] = []  # the last two that ended, as they may turn out to go on
 
     def is_at(self, batch: Batch | Problem) -> bool:
         return self.running is not None and self.running.batch == batch
@@ -84,15 +87,28 @@ class Tracer:
         reports = {s: intake.complete_until([s], now) for s in {intake.sources[name] for name in names}}
         unheard = {name for name in names if isinstance(reports[intake.sources[name]], Problem)}
         until = min((time for time in reports.values() if not isinstance(time, Problem)), default=now)
+        until = min(until, buffer.clock.settled_until)
         batch, ended = buffer.batches.at(until), None
         if isinstance(batch, Batch) and not self.is_at(batch):
-            if (ended := self.running) is not None:
-                later = (b for b in buffer.batches.values if isinstance(b, Batch))
-                successor = next((b for b in later if b.since > ended.batch.since), batch)
-                ended.extend(buffer, successor.since, unheard)
-                ended.end_seen = successor.start_seen
             # After a restart a batch's start may be known from the store, but not what happened since.
-            self.running = Recording(batch, config, from_start=batch.start_seen and ended is not None)
+            from_start = batch.start_seen and self.running is not None
+            ended = self._end(buffer, batch, until, unheard)
+            self.running = next((r for r in self._ended if r.batch == batch), None)
+            if self.running is None:
+                self.running = Recording(batch, config, from_start)
+            else:
+                self.running.went_on = True
         if self.running is not None:
             self.running.extend(buffer, max(until, self.running.until), unheard)
-        return ended if ended is not None and ended.batch.id else None
+        return ended
+
+    def _end(self, buffer: Buffer, batch: Batch, until: float, unheard: set[str]) -> Recording | None:
+        if (ended := self.running) is None or not ended.batch.id:
+            return None
+        later = takewhile(lambda value: value != ended.batch, reversed(buffer.batches.values))
+        successor = [batch, *(value for value in later if isinstance(value, Batch))][-1]
+        ended.extend(buffer, successor.since if successor.since > ended.batch.since else until, unheard)
+        ended.end_seen = successor.start_seen
+        self._ended = [*self._ended[-1:], ended]
+        # If it did end the first time after all, the verdict given then stands.
+        return None if ended.went_on and successor.id == ended.batch.id else ended
