@@ -208,7 +208,7 @@ def test_a_short_absence_over_the_usual_change_of_phase(model):
 
 @pytest.mark.parametrize("shown", ["", "B"])
 def test_the_end_point_does_not_start_over_at_a_flicker(models, shown):
-    end = {"end_point": {"of": "lod", "target": 2.0}}
+    end = {"end_point": {"of": "lod", "target": 2.0, "phases": ["drying"]}}
     bench = Bench(models["lod-tags"], outputs={"lod": {"models": ["lod-tags"]}, "dry": end})
     bench.deliver(0, context(0, "A", "drying"))
     curve = bench.line._end_points["dry"]._curve

@@ -223,7 +223,7 @@ def _with_steps(inputs: Inputs, batches: list[list[Stretch]]) -> Inputs:
     return replace(inputs, tags=tuple(tags))
 
 
-def _signal(spectra: list[Spectrum]) -> tuple[str | None, bool | None]:
+def commonest_signal(spectra: list[Spectrum]) -> tuple[str | None, bool | None]:
     """The commonest, and one scale for all those that do not state theirs."""
     signal, percent = unscaled(Counter(spectrum.signal for spectrum in spectra).most_common(1)[0][0])
     unstated = [spectrum.values for spectrum in spectra if spectrum.signal in (None, signal)]
@@ -247,5 +247,5 @@ def _spectrum_input(spectra: list[Spectrum], section: SpectrumSection) -> Spectr
     # By the ranges, not by missing points: a table may hold only the points that are kept.
     neighbours = np.any([own[kept[:-1]] & own[kept[1:]] for own in inside], axis=0)
     breaks = tuple((np.flatnonzero(~neighbours) + 1).tolist())
-    signal, percent = _signal(spectra)
+    signal, percent = commonest_signal(spectra)
     return SpectrumInput(recorded, Axis(points[kept], section.unit), section.average, signal, breaks, percent)

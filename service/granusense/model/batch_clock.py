@@ -220,8 +220,8 @@ class BatchClock:
         if has_advanced and len(meanwhile) == 1 and meanwhile[0].phase is not None:
             return True
         rewritten = stamp is not None and run.until < stamp < reading.heard - RESTAMPED
-        as_usual = before and (before[-1], phase) in pairwise(sequence(self._previous(run.batch)))
-        return away <= NEGLIGIBLE and bool(unmoved or as_usual) and (has_advanced or not rewritten)
+        as_usual = (*before[-1:], phase) in list(pairwise(sequence(self._previous(run.batch))))
+        return away <= NEGLIGIBLE and (unmoved or as_usual) and (has_advanced or not rewritten)
 
     def _end_trial(self, now: float) -> None:
         if not (self._trial and self._batch):
