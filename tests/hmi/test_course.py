@@ -34,6 +34,8 @@ async def test_an_abnormal_batch_on_every_channel(page, tmp_path):
         await until(lambda: plc.holds("LodStatus") == 2)
         assert await api.metric("alarm", kind="deviation") == 1
 
+        tracer = api.service.runners["fbg1"].line.tracer
+        await until(lambda: len(tracer.running) > 12)  # long enough to draw as a line
         await plc.set({"Batch": "", "Phase": "idle"})
         await expect(page.locator(".batch-strip")).to_contain_text("Verdict on B-1Abnormal")
         await plc.set({"Batch": "B-2", "Phase": "warming", **STEADY["warming"]})

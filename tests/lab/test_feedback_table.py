@@ -15,7 +15,7 @@ from tests.support.commands import succeed, write_toml
 def test_the_clean_table_keeps_signal_averaging_derived_tags_and_test_rows(campaign, tmp_path):
     rows = pd.read_csv(campaign)
     points = [name for name in rows if name[0].isdigit()]
-    rows[points] = 10 ** -rows[points]
+    rows[points] = 100 * 10 ** -rows[points]
     rows.to_csv(tmp_path / "reflectance.csv", index=False)
     content = recipes.nir(tmp_path / "reflectance.csv", tags={"derived": {"runtime": {"runtime": "min"}}})
     content["spectrum"] |= {"signal": "reflectance", "average": 2}

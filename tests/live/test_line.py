@@ -114,7 +114,7 @@ def test_a_spectrum_of_another_length(merged, simulated):
 @pytest.mark.parametrize(
     ("change", "status"),
     [
-        (context(2, batch="B-2"), "stale"),
+        (context(2, batch="B-2"), "out_of_phase"),
         (context(2, phase="discharge"), "out_of_phase"),
         ([Reading("spray_rate", 0, bad_input("dead"))], "bad_input"),
         (context(2), "valid"),  # a notification without a change

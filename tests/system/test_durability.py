@@ -36,6 +36,7 @@ async def test_a_database_restart_mid_batch_loses_nothing(model_files, tmp_path)
                 await asyncio.to_thread(server.stop)
                 await until(lambda: api.service.history.spool.trouble)
                 await plc.set({"Batch": "B-18"})
+                await until(lambda: api.service.runners["fbg1"].state.batch == "B-18")
                 before = len(published)
                 await until(lambda: len(published) > before + 5)
                 assert await api.metric("store_up") == 0
@@ -45,7 +46,7 @@ async def test_a_database_restart_mid_batch_loses_nothing(model_files, tmp_path)
         rows = stored(database)
         first = rows.index(published[0])
         assert rows[first : first + len(published)] == published
-        assert {output.prediction.status for output in published} == {"valid"}
+        assert {output.prediction.status for output in published} == {"valid", "out_of_phase"}
         with database.reading() as store:
             assert list(store.scalars(select(batches.c.name).order_by(batches.c.id))) == ["B-17", "B-18"]
 

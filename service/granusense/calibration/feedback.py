@@ -16,6 +16,7 @@ from granusense.errors import UserError
 from granusense.files.spectral_table import AVERAGE, SIGNAL, UNIT
 from granusense.model.inputs import Inputs, Samples, SpectrumInput
 from granusense.model.prediction import format_time
+from granusense.model.spectrum import RATIOS
 
 ORIGINAL = "original"
 _SPECTRUM_KEYS = ("preprocess", "scale", "select", "weight", "average")
@@ -57,7 +58,7 @@ def original_references(data: Data, replaced_origin: str) -> list[Reference]:
 
 def table_rows(recipe: Recipe, inputs: Inputs, references: Sequence[Reference]) -> Iterator[list[object]]:
     wanted = inputs.spectrum
-    facts = {UNIT: wanted.axis.unit, SIGNAL: wanted.signal, AVERAGE: wanted.average} if wanted else {}
+    facts = {UNIT: wanted.axis.unit, SIGNAL: wanted.scaled_signal, AVERAGE: wanted.average} if wanted else {}
     points = wanted.recorded.points_in(wanted.axis.unit).tolist() if wanted else []
     numbers = [*recipe.target_columns.values(), *(tag.name for tag in inputs.tags)]
     yield ["origin", "label", "set", "drawn", "batch", "phase", *facts, *numbers, *points]
@@ -115,6 +116,6 @@ def table_recipe(
 
 def _as_recorded(wanted: SpectrumInput, aligned: Array) -> list[float | None]:
     """On the instrument's axis and in its signal, so that the new version accepts what the old one did."""
-    values = 10**-aligned if wanted.signal in ("transmittance", "reflectance") else aligned
+    values = 10**-aligned * (100 if wanted.percent else 1) if wanted.signal in RATIOS else aligned
     by_point = dict(zip(wanted.axis.points.tolist(), values.tolist(), strict=True))
     return [by_point.get(point) for point in wanted.recorded.points_in(wanted.axis.unit).tolist()]

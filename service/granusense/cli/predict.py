@@ -29,7 +29,16 @@ def predict(
         Literal["nm", "cm-1"] | None, Option(help="Of an axis that names none.", rich_help_panel=PANEL)
     ] = None,
     signal: Annotated[
-        Literal["absorbance", "transmittance", "reflectance"] | None,
+        Literal[
+            "absorbance",
+            "transmittance",
+            "reflectance",
+            "percent-transmittance",
+            "percent-reflectance",
+            "fraction-transmittance",
+            "fraction-reflectance",
+        ]
+        | None,
         Option(help="Of spectra that do not say.", rich_help_panel=PANEL),
     ] = None,
     sheet: Sheet = None,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from granusense.calibration.join import commonest_signal
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
 from granusense.files.options import SpectraOptions
@@ -26,8 +27,9 @@ class Adapted:
 
 def instrument(wanted: SpectrumInput, paths: Sequence[Path], options: SpectraOptions) -> SpectrumInput:
     """The model's spectrum, as recorded by the instrument that wrote these files."""
-    kinds = Counter((m.spectrum.axis, m.spectrum.signal) for m in read_spectra(paths, options, timed=False))
-    if not kinds:
+    spectra = [m.spectrum for m in read_spectra(paths, options, timed=False)]
+    if not spectra:
         raise UserError(f"{paths[0]}: there are no spectra in it; export them again")
-    (axis, signal), _ = kinds.most_common(1)[0]
-    return replace(wanted, recorded=axis or wanted.recorded, signal=signal or wanted.signal)
+    axis = Counter(spectrum.axis for spectrum in spectra).most_common(1)[0][0]
+    signal, percent = commonest_signal([replace(s, signal=s.signal or wanted.signal) for s in spectra])
+    return replace(wanted, recorded=axis or wanted.recorded, signal=signal, percent=percent)

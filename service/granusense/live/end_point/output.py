@@ -14,7 +14,7 @@ class EndPoint:
     def __init__(self, config: EndPointSection, to_utc: ToUTC) -> None:
         self.config, self._to_utc = config, to_utc
         self._phases = {phase.strip().casefold() for phase in config.phases}
-        self._stage: tuple[str | None, str] | None = None
+        self._stage: tuple[Batch | None, str] | None = None
         self._reading: Prediction | None = None
         self._waiting = Problem(Status.NO_DATA, f"waiting for the next reading of {config.of}")
         self._start_over()
@@ -52,7 +52,7 @@ class EndPoint:
             return phase
         if isinstance(batch, Problem):
             return batch
-        if (stage := (batch.id if batch else None, phase.strip().casefold())) != self._stage:
+        if (stage := (batch, phase.strip().casefold())) != self._stage:
             self._stage = stage
             self._start_over()
         if batch and not batch.id and stage[1] in self._phases:
