@@ -33,7 +33,9 @@ class Plant(Bench):
     """Like a server, it sends only changes, and on reconnecting its values with their timestamps."""
 
     def __init__(self, *models, **config):
-        super().__init__(*models, target="dv50", tags={"flow": "s=flow"}, spectrum=None, **config)
+        super().__init__(
+            *models, target="dv50", tags={"flow": {"node": "s=flow", "steady": True}}, spectrum=None, **config
+        )
         self.now, self.held, self.connected = 0.0, {}, True
         self.run(1, "", "idle")
 

@@ -22,7 +22,11 @@ SPECTRUM = {"folder": "spectra", "max_age": 60, "unit": "nm"}
 
 def folder_only(models, model="lod-nir", line=None, **spectrum):
     fbg1 = {"period": 0.1, "spectrum": SPECTRUM | spectrum, "outputs": {"lod": {"models": [model]}}}
-    return {"models": models, "http": {"port": 0}, "lines": {"fbg1": fbg1 | (line or {})}}
+    return {
+        "models": models,
+        "http": {"port": 0},
+        "lines": {"fbg1": fbg1 | {"ignore_phases": True} | (line or {})},
+    }
 
 
 def save(path, row, points=None):
@@ -109,7 +113,12 @@ async def test_a_missing_folder_recovers_and_a_spectrum_expires(tmp_path, model_
 async def test_a_file_is_paired_with_a_servers_tags(tmp_path, spectra, model_files, models, simulated):
     row, model = simulated[0], models["sizes"]
     tags = {tag.name: float(row[tag.name]) for tag in model.inputs.tags}
-    fbg1 = {"server": "plc", "tags": {name: node(name) for name in tags}, "spectrum": SPECTRUM}
+    fbg1 = {
+        "server": "plc",
+        "ignore_phases": True,
+        "tags": {name: node(name) for name in tags},
+        "spectrum": SPECTRUM,
+    }
     fbg1["outputs"] = {"dv50": {"models": ["sizes"]}}
     async with Plc(tags) as plc, serving(tmp_path, configuration(model_files, plc, fbg1)) as api:
         await ready(api)
@@ -144,7 +153,12 @@ async def test_a_hung_share_is_stale_and_does_not_hold_up_the_stop(
 async def test_a_nodes_signal_type_is_converted(tmp_path, model_files, models, simulated):
     values = np.array(spectrum_of(simulated[0]))
     spectrum = {"node": node("Spectrum"), "axis": AXIS, "signal": "reflectance", "max_age": 60}
-    fbg1 = {"server": "plc", "spectrum": spectrum, "outputs": {"lod": {"models": ["lod-nir"]}}}
+    fbg1 = {
+        "server": "plc",
+        "ignore_phases": True,
+        "spectrum": spectrum,
+        "outputs": {"lod": {"models": ["lod-nir"]}},
+    }
     async with (
         Plc({"Spectrum": (10**-values).tolist()}) as plc,
         serving(tmp_path, configuration(model_files, plc, fbg1)) as api,

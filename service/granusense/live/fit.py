@@ -24,7 +24,7 @@ def misfits(model: AnyModel, line: LineSection, running: Mapping[str, AnyModel])
         yield from _batch_misfits(model, line)
     elif DEVIATION in line.outputs and model.name in line.outputs[DEVIATION].models:
         yield f'{DEVIATION} is the output of a batch model; calibrate one with method = "tucker3"'
-    if isinstance(model, Model) and model.inputs.phases and not (line.phase or line.ignore_phases):
+    if isinstance(model, Model) and _is_for_some_phases(model) and not (line.phase or line.ignore_phases):
         yield (
             f"it covers only {', '.join(model.inputs.phases)}, but the line has no phase tag; add phase, "
             "or set ignore_phases = true if its values are used in no other phase"
@@ -62,6 +62,11 @@ def server_unit_misfits(inputs: Inputs, intake: Intake) -> Iterator[str]:
             yield f"{name} is in {unit}, but the configuration says {configured}"
         elif not configured and units_conflict(unit, first := intake.first_units.get(name)):
             yield f"{name} is in {unit}, but was in {first}; if the model is for {unit}, set the tag's unit"
+
+
+def _is_for_some_phases(model: Model) -> bool:
+    """One that takes all of its data's several phases is as general as one whose data names none."""
+    return len(model.inputs.phases) == 1 or bool(model.provenance.recipe.get("model", {}).get("phases"))
 
 
 def _batch_misfits(model: BatchModel, line: LineSection) -> Iterator[str]:
