@@ -11,6 +11,7 @@ from granusense.errors import UserError
 from granusense.files.codes import code
 from granusense.files.options import HistorianOptions
 from granusense.files.settings import suggestion
+from granusense.files.status_codes import flaw, status_of
 from granusense.files.table import Table, column_key
 
 # Headers without their punctuation, most specific first. A status may also be the machine's.
@@ -20,8 +21,6 @@ Shape = Literal["long", "wide", "table"]
 # Under any other header, a column is the whole row's quality only if its cells read like it.
 _CERTAIN: dict[Shape, tuple[str, ...]] = {"long": _WORDS, "wide": _QUALITY_WORDS, "table": ()}
 _SUSPECT = re.compile("qual|valid|status|flag")
-_GOOD = re.compile(r"19[2-5]|good.*")
-_BAD = re.compile(r"(bad|uncertain).*")
 _NUMBER = re.compile(r"\d*")
 _GLANCE = 1000  # rows
 
@@ -52,13 +51,15 @@ class Quality:
             self._note_ignored(table, others, found.values())
         return found
 
-    def good(self, table: Table, column: str | None) -> Mask:
+    def good(self, table: Table, column: str | None, measured: bool = True) -> Mask:
         if column is None:
             return np.ones(len(table), dtype=bool)
         texts, rows = table.distinct(column)
         codes = [code(text).lower() for text in texts]
-        good = np.array([self._is_good(text, column) for text in codes], dtype=bool)
-        self._understood |= bool(good.any()) or any(map(_BAD.fullmatch, codes))
+        if "0x000000c0" in codes:  # OPC DA's codes, padded: there 0 is bad
+            codes = [text.replace("0x00000000", "0") for text in codes]
+        good = np.array([self._is_good(text, column, measured) for text in codes], dtype=bool)
+        self._understood |= bool(good.any()) or any(map(_is_named, codes))
         if shown := ", ".join([text for text in texts if text][:5]):
             self._doubt = self._doubt or f"{table.path}: no reading has a good {column}, only {shown}"
         return good[rows]
@@ -75,14 +76,14 @@ class Quality:
             for column in self._ignored
         ]
 
-    def _is_good(self, text: str, column: str) -> bool:
+    def _is_good(self, text: str, column: str, measured: bool = True) -> bool:
         if self._listed:
             return text in self._listed
-        return text == "1" if "validity" in _bare(column) else bool(_GOOD.fullmatch(text))
+        return text == "1" if "validity" in _bare(column) else _is_usable(text, measured)
 
     def _holds_codes(self, table: Table, column: str) -> bool:
         codes = {code(text).lower() for text in table.distinct(column)[0]}
-        return any(self._is_good(text, column) or _BAD.fullmatch(text) for text in codes)
+        return any(self._is_good(text, column) or _is_named(text) for text in codes)
 
     def _named_columns(self, table: Table, tags: Sequence[str], patterns: list[str]) -> dict[str, str]:
         found = {tag: table.first_of(p.replace("{tag}", tag) for p in patterns) for tag in tags}
@@ -100,12 +101,20 @@ class Quality:
                 self._ignored[column] = None
 
 
+def _is_usable(text: str, measured: bool = True) -> bool:
+    status = status_of(text)
+    return status is not None and not flaw(status, measured)
+
+
+def _is_named(text: str) -> bool:
+    """A code that can be nothing else, as a decimal number could."""
+    return not text.isdecimal() and status_of(text) is not None
+
+
 def _only_codes(texts: list[str]) -> bool:
     codes = {code(text).lower() for text in texts}
-    good = set(filter(_GOOD.fullmatch, codes))
-    return (
-        bool(good) and len(codes) < 8 and all(_BAD.fullmatch(c) or _NUMBER.fullmatch(c) for c in codes - good)
-    )
+    good = set(filter(_is_usable, codes))
+    return bool(good) and len(codes) < 8 and all(_is_named(c) or _NUMBER.fullmatch(c) for c in codes - good)
 
 
 def _own_headers(tag: str) -> list[str]:
