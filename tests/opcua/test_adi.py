@@ -1,6 +1,8 @@
+import asyncio
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from granusense.model.spectrum import Spectrum
@@ -56,6 +58,74 @@ async def test_a_stream_without_an_axis(model_files, tmp_path, simulated, axis, 
         await plc.set({CYCLE: SAMPLING, DATA: spectrum_of(simulated[0]), COUNTER: 1, RESULT: 1})
         async with serving(tmp_path, analyser(model_files, plc, axis=axis)) as api:
             await api.shows(**wanted)
+
+
+@pytest.mark.parametrize("style", ["stamped at its start", "counted at its start", "counted late"])
+async def test_a_long_scan_is_used(model_files, tmp_path, models, simulated, style):
+    spectrum = spectrum_of(simulated[0])
+    async with Plc(PLANT) as plc:
+        await add_stream(plc, definition("nm", 1081, 2122))
+        await plc.set({CYCLE: SAMPLING, RESULT: 1})
+        async with serving(tmp_path, analyser(model_files, plc)) as api:
+            await api.shows(status="stale")
+            data, count, began = {DATA: spectrum}, {COUNTER: 1}, plc.now()
+            await plc.set({"counted at its start": count, "counted late": data}.get(style, {}))
+            await asyncio.sleep(2.5)
+            await plc.set(data, began if style == "stamped at its start" else None)
+            await plc.set(count)
+            await api.shows(value=pytest.approx(models["lod-nir"].predict(spectrum=spectrum)["lod"].value))
+
+
+async def test_no_bad_scan_is_valid_when_the_server_samples_once_a_second(
+    model_files, tmp_path, models, simulated
+):
+    spectra = [spectrum_of(row) for row in simulated[:4]]
+    right = [pytest.approx(models["lod-nir"].predict(spectrum=s)["lod"].value) for s in spectra]
+    plc = Plc(PLANT)
+    plc.sampling = 1
+    async with plc:
+        await add_stream(plc, definition("nm", 1081, 2122))
+        await plc.set({CYCLE: SAMPLING, DATA: spectra[0], COUNTER: 1, RESULT: 1})
+        async with serving(tmp_path, analyser(model_files, plc)) as api:
+            await api.shows(value=right[0])
+            for number, result in ((1, 2), (2, 1), (3, 2)):
+                await plc.sampled(RESULT)  # so the next result is seen as late as it can be
+                await plc.set({DATA: spectra[number], COUNTER: number + 1, RESULT: result})
+                await api.shows(**({"value": right[number]} if result == 1 else {"status": "bad_input"}))
+                await asyncio.sleep(1.5)
+    assert list(dict.fromkeys(plc.written("Lod"))) == [right[0], right[2]]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from(["good", "good", "bad", "cleaning"]), min_size=8, max_size=20),
+    st.sampled_from([0.3, 0.6, 0.8, 1.0, 1.3, 2.0, 2.7, 5.0]),
+    st.lists(st.integers(0, 19), min_size=4, max_size=4),
+    st.booleans(),
+)
+def test_slow_sampling_passes_only_good_samples(kinds, period, phases, stamped_at_source):
+    """The server looks at each parameter once a second, at a moment of its own."""
+    stream, passed, seen, kinds = AdiStream(has_configured_axis=True), [], {}, ["good", *kinds]
+    stream.interval = 1.0
+    for tick in range(round(20 * (period * len(kinds) + 5))):
+        now = tick / 20
+        number = min(int(now / period), len(kinds) - 1)
+        state = {
+            DATA: number,
+            COUNTER: float(sum(kind != "cleaning" for kind in kinds[: number + 1])),
+            RESULT: 2.0 if kinds[number] == "bad" else 1.0,
+            CYCLE: CLEANING if kinds[number] == "cleaning" else SAMPLING,
+        }
+        for (part, value), phase in zip(state.items(), phases, strict=True):
+            if (not tick or tick % 20 == phase) and seen.get(part) != value:
+                seen[part] = value
+                value = Spectrum(np.array([value])) if part == DATA else value
+                stream.take(part, number * period if stamped_at_source else now, value)
+        passed += [r.value.values[0] for r in stream.readings(now) if isinstance(r.value, Spectrum)]
+    assert {kinds[number] for number in passed} <= {"good"}, (kinds, passed)
+    if period > 3:
+        wanted = {n for n in range(1, len(kinds)) if kinds[n] == "good" and kinds[n - 1] != "cleaning"}
+        assert wanted <= set(passed), (kinds, period, phases, stamped_at_source)
 
 
 SCANS = st.tuples(

@@ -10,7 +10,7 @@ from granusense.opcua.adi import COUNTER, CYCLE, DATA, RESULT
 from granusense.opcua.pki import add_trusted, own_identity
 from tests.support.analyser import CLEANING, SAMPLING, add_stream, definition
 from tests.support.commands import refusal, run, write_toml
-from tests.support.plc import RESULTS, Plc, T, node
+from tests.support.plc import RESULTS, Plc, T, late, node, repeating
 from tests.support.recipes import AXIS, FOUR_TAGS, spectrum_of
 from tests.support.service import PLANT, WRITE, configuration, line
 from tests.support.waiting import free_port
@@ -135,6 +135,42 @@ async def test_a_tags_own_limits_apply(check):
         tags = {name: {"node": node(name), **limit} for name, limit in limits.items()}
         result = await check(plc, line(tags=TAGS | tags))
     assert_problems(result, High="outside its valid range", Old="not been updated")
+
+
+async def test_slow_sampling_is_compared_with_max_age_and_the_period(check):
+    async with Plc(PLANT) as plc:
+        plc.sampling = 10
+        tags = TAGS | {"product_temperature": {"node": node("product_temperature"), "max_age": 8}}
+        result = await check(plc, line(tags=tags))
+    assert_problems(result, product_temperature="only each 10 s, and max_age is 8 s")
+    assert "period is 0.1 s" in findings(result, "note")["inlet_air_temperature"]
+
+
+async def test_late_readings_name_the_setting(check):
+    async with Plc(PLANT) as plc, late(plc, {"product_temperature": 41.0}):
+        assert_problems(await check(plc), product_temperature="20 min late, or its clock is slow; say which")
+        told = {"plc": {"url": plc.url, "security": "none", "old_timestamps": "clock"}}
+        assert (await check(plc, servers=told)).code == 0
+
+
+async def test_a_timestamp_of_the_read_is_not_an_age(check, simulated):
+    async with Plc(PLANT | {"Spectrum": spectrum_of(simulated[0])}) as plc:
+        plc.stamped_at_read = {"Spectrum"}
+        result = await check(plc, line(["lod-nir"], spectrum=NIR))
+    assert "stamps it at each read" in findings(result, "note")["spectrum"]
+    assert "within max_age" not in result.out
+
+
+async def test_scans_that_outrun_the_sampling(check, simulated):
+    async def scan(number):
+        await plc.set({CYCLE: SAMPLING, DATA: spectrum_of(simulated[number % 5]), COUNTER: number, RESULT: 1})
+
+    async with Plc(PLANT) as plc:
+        plc.sampling = 0.5
+        await add_stream(plc, definition("nm", 1081, 2122))
+        async with repeating(scan, every=0.15):
+            result = await check(plc, line(["lod-nir"], spectrum={"adi": node("Stream"), "max_age": 60}))
+    assert_problems(result, spectrum="scans too fast")
 
 
 async def test_trust_and_a_certificate_near_its_end(check, tmp_path, monkeypatch):

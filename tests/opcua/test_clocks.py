@@ -3,12 +3,14 @@ from types import SimpleNamespace
 
 import pytest
 from asyncua import ua
+from asyncua.server import internal_server
 from asyncua.server.internal_subscription import InternalSubscription
 from hypothesis import given
 from hypothesis import strategies as st
 
 from granusense.opcua.items import Item
-from granusense.opcua.timing import JITTER, ServerClock, Timeline
+from granusense.opcua.timeline import Placed, Timeline
+from granusense.opcua.timing import JITTER, ServerClock
 from tests.support.faults import running_rig
 from tests.support.plc import Plc, node
 from tests.support.recipes import FOUR_TAGS
@@ -34,7 +36,12 @@ async def test_a_clock_hours_off_changes_nothing(
 
     if whole_server:
         monkeypatch.setattr(InternalSubscription, "_pop_publish_result", skewed)
-    async with running_rig(tmp_path, model_files, models["sizes"], simulated, error) as rig:
+        monkeypatch.setattr(
+            internal_server, "datetime", SimpleNamespace(now=lambda tz: datetime.now(tz) + error)
+        )
+    # Only the configuration can tell a device's slow clock from a delay.
+    told = {"old_timestamps": "clock"} if hours < 0 and not whole_server else {}
+    async with running_rig(tmp_path, model_files, models["sizes"], simulated, error, **told) as rig:
         await rig.api.shows(output="dv50", status="valid")
         await until(lambda: rig.streamed and rig.streamed[-1]["value"])
         rig.streamed.clear()
@@ -90,10 +97,11 @@ DOUBTED, UNDATED = "doubted", "undated"
     [
         pytest.param([0, 10, 140, 30], [0, 10, 20, 30], id="one in the future leaves no trace"),
         pytest.param([3600, 3610, 3620], [UNDATED, 10, 20], id="fast clock"),
-        pytest.param([-3605, -3590, -3580], [-3605, -3590, 20], id="slow clock, once it is witnessed"),
-        pytest.param([0, 10, -3580, -3570], [0, 10, DOUBTED, 30], id="clock set back"),
-        pytest.param([-600, -590, -580], [-600, -590, -580], id="a delay is not a clock"),
-        pytest.param([-9000, -8900, -8800], [-9000, -8900, -8800], id="nor is a backlog"),
+        pytest.param([3600, 3610, 3520, 3530], [UNDATED, 10, DOUBTED, DOUBTED], id="it hides no replay"),
+        pytest.param([-3605, -3590, -3580], [-3605, DOUBTED, DOUBTED], id="a slow clock, or a delay"),
+        pytest.param([-20, -10, 0], [-20, -10, 0], id="a small delay"),
+        pytest.param([-9000, -8900, -8800], [-9000, DOUBTED, DOUBTED], id="a backlog"),
+        pytest.param([0, 10, 20, 30, 0, 10, 20], [0, 10, 20, 30, DOUBTED, DOUBTED, 60], id="clock set back"),
         pytest.param([0, 10, -580, -570, 40], [0, 10, DOUBTED, DOUBTED, 40], id="replay"),
         pytest.param([0, 10, 11, 12, 13, 14], [0, 10, 11, 12, 13, DOUBTED], id="falling behind"),
         pytest.param([-7200, -7200], [-7200, UNDATED], id="sent again"),
@@ -106,9 +114,32 @@ def test_where_readings_are_placed(stamps, placed):
     timeline = Timeline(clock)
     for number, stamp in enumerate(stamps):
         clock.receive(10 * number, 10 * number)
-        result = timeline.place(stamp)
+        result = timeline.place(stamp, fingerprint=number)
         results.append(DOUBTED if result.doubt else result.time if result.dated else UNDATED)
     assert results == placed
+
+
+@given(
+    st.integers(40, 300), st.integers(35, 900), st.sampled_from([1, 2, 10]), st.sampled_from([None, "delay"])
+)
+def test_a_replay_is_never_taken_for_the_present(watched, back, speed, old_timestamps):
+    clock = ServerClock()
+    timeline = Timeline(clock, old_timestamps)
+    for now in range(watched + 1000):
+        stamp = now if now < watched else min(now, watched - back + (now - watched) * speed)
+        clock.receive(now, now)
+        placed = timeline.place(stamp, fingerprint=stamp)
+        assert placed.doubt or (placed.time == stamp and now - stamp <= 30)
+
+
+@given(st.integers(3, 300), st.integers(6, 4000))
+def test_a_clock_that_is_set_back_blinds_for_no_longer_than_the_step(watched, back):
+    clock = ServerClock()
+    timeline = Timeline(clock)
+    for now in range(watched + back + 4):
+        clock.receive(now, now)
+        placed = timeline.place(now - back * (now >= watched), fingerprint=now)
+    assert placed == Placed(now)
 
 
 def test_setting_the_whole_server_back_casts_no_doubt():
@@ -116,7 +147,7 @@ def test_setting_the_whole_server_back_casts_no_doubt():
     timeline = Timeline(clock)
     for server_time, arrival in ((5000, 0), (5001, 1), (1402, 2)):
         clock.receive(server_time, arrival)
-        assert timeline.place(server_time) == (arrival, True, None)
+        assert timeline.place(server_time) == Placed(arrival)
 
 
 def test_the_servers_declared_time_explains_the_first_change():
@@ -125,7 +156,7 @@ def test_the_servers_declared_time_explains_the_first_change():
     clock.receive(5000, 0)
     clock.declare(1399.4)
     assert not timeline.place(1300).dated
-    assert timeline.place(1400) == (0, True, None)
+    assert timeline.place(1400) == Placed(0)
 
 
 async def test_cached_values_stay_old_through_a_blip_and_a_reconnection(model_files, tmp_path):
@@ -151,5 +182,5 @@ def test_a_tag_counts_as_failed_since_the_message_before():
     for published in (100, 101):
         clock.receive(published, arrival=published - 90)
     bad = ua.DataValue(ua.Variant(1.0), ua.StatusCode(ua.StatusCodes.BadSensorFailure))
-    Item(feed, "air", "s=air").notify(bad, clock)
+    Item(feed, "air", "s=air", Timeline(clock)).notify(bad, clock)
     assert [(reading.time, reading.value.status) for reading in feed.readings] == [(10, "bad_input")]

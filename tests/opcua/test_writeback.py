@@ -54,6 +54,36 @@ async def test_a_refused_write_stops_the_heartbeat(running, refused, status):
     await until(lambda: (plc.holds("LodBeat") > last) and plc.holds("LodStatus") == 1)
 
 
+async def test_a_clamped_write_is_a_refusal(running):
+    plc, api = running
+    plc.ceilings["Lod"] = 2.0
+    await until(lambda: plc.holds("LodStatus") == 0)
+    plc.writes.clear()
+    await until(lambda: len(plc.written("Lod")) > 3)
+    assert (plc.holds("Lod"), set(plc.written("LodStatus")), plc.written("LodBeat")) == (2.0, {0}, [])
+    assert await api.metric("write_failures_total") > 0
+
+
+async def test_a_status_that_is_clamped_to_valid_is_taken_back(running):
+    plc, _ = running
+    plc.ceilings["LodStatus"] = 1
+    await plc.set({"Phase": "drying"})
+    await until(lambda: plc.written("LodStatus")[-2:] == [5, 0])
+
+
+async def test_a_promised_write_is_read_back_before_the_status_and_the_heartbeat(running):
+    plc, api = running
+    await plc.set({"product_temperature": 150.0})
+    await until(lambda: plc.holds("LodStatus") == 2)
+    plc.deferred["Lod"] = 0.5
+    await plc.set(COMMERCIAL_ROWS[9])
+    await until(lambda: plc.written("Lod")[-1] > 10)
+    beat = plc.holds("LodBeat")
+    await until(lambda: plc.holds("LodStatus") == 1 or plc.holds("LodBeat") != beat)
+    assert plc.holds("Lod") == pytest.approx(10.163, abs=1e-3)
+    assert await api.metric("write_failures_total") == 0
+
+
 @pytest.mark.parametrize(
     ("types", "value", "statuses"),
     [

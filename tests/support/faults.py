@@ -8,14 +8,14 @@ import asyncio
 import json
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from math import nan
+from math import inf, nan
 
 import numpy as np
 from asyncua import ua
 from websockets.asyncio.client import connect
 
 from granusense.simulator.tags import TAGS
-from tests.support.plc import Plc, T, node
+from tests.support.plc import CONSTANT, HIGH, LOW, Plc, T, late, node
 from tests.support.recipes import AXIS, spectrum_of
 from tests.support.relay import Relay
 from tests.support.service import WRITE, configuration, line, serving
@@ -34,8 +34,9 @@ class Rig:
         self.scans, self.truth, self.streamed = 0, {}, []
         self.spoiled = set()  # nodes that a fault has taken over
         self.lock = asyncio.Lock()
+        self.set_back = timedelta()  # of the devices' clocks
         self.plc = Plc({"Batch": "B-1", "Phase": "spraying", **self._next_scan(datetime.now(UTC))})
-        self.plc.now = lambda: datetime.now(UTC) + clock_error
+        self.plc.now = lambda: datetime.now(UTC) + clock_error - self.set_back
 
     def _next_scan(self, time):
         self.scans += 1
@@ -68,7 +69,7 @@ class Rig:
 
 
 @asynccontextmanager
-async def running_rig(folder, model_files, model, rows, clock_error=timedelta(), launch=serving):
+async def running_rig(folder, model_files, model, rows, clock_error=timedelta(), launch=serving, **server):
     """The rig and the service. Every streamed and written value is checked."""
     rig, complaints = Rig(model, rows, clock_error), []
 
@@ -84,12 +85,14 @@ async def running_rig(folder, model_files, model, rows, clock_error=timedelta(),
         outputs={"dv50": {"models": ["sizes"], "write": WRITE}},
     )
     async with rig.plc, Relay(rig.plc.url) as rig.relay:
+        content = configuration(model_files, rig.relay, fbg1)
+        content["servers"]["plc"] |= server
         # The server stamps the first scan as it starts, which can take a while.
         rig.truth = dict.fromkeys(rig.truth, datetime.now(UTC))
         playing = asyncio.create_task(rig.play())
         try:
             async with (
-                launch(folder, configuration(model_files, rig.relay, fbg1)) as rig.api,
+                launch(folder, content) as rig.api,
                 connect(rig.api.stream_url, proxy=None) as stream,
             ):
                 inspecting = asyncio.create_task(inspect(stream))
@@ -166,7 +169,7 @@ def holding(name, value=None, status=ua.StatusCodes.Good):
 async def another_type(rig):
     async with node_deleted(rig):
         await rig.plc.add(TAG, ua.Variant("41.3", T.String))
-        await until(lambda: "holds String" in (rig.streamed[-1]["reason"] or ""))
+        await until(lambda: "holds String" in reason(rig))
         yield "bad_input"
         await rig.plc.server.delete_nodes([rig.plc.server.get_node(rig.plc.id(TAG))])
 
@@ -210,6 +213,45 @@ async def writes_hang(rig):
     rig.plc.write_delay = 0
 
 
+@asynccontextmanager
+async def late_tags(rig):
+    """The link comes back, and a gateway keeps sending what was measured 20 minutes before."""
+    async with taken_over(rig, TAG):
+        await rig.relay.cut()
+        async with late(rig.plc, {TAG: rig.plc.values[TAG] + 0.01}):
+            await until(lambda: "before its last" in reason(rig) or "min late" in reason(rig))
+            yield "stale"
+
+
+@asynccontextmanager
+async def clock_set_back(rig):
+    """The line must come back while the clock is still wrong."""
+    rig.set_back = timedelta(seconds=40)
+    yield "stale"
+    await until(lambda: rig.streamed[-1]["status"] == "valid", timeout=60)
+    rig.set_back, first = timedelta(), len(rig.streamed)
+    await until(lambda: sum(state["status"] == "valid" for state in rig.streamed[first:]) > 2)
+
+
+def mishandling_writes(setting, amount):
+    """The value stays valid, but the PLC must be told that it does not hold it."""
+
+    @asynccontextmanager
+    async def fault(rig):
+        await until(lambda: rig.plc.holds("LodStatus") == 1)
+        getattr(rig.plc, setting)["Lod"] = amount
+        await until(lambda: rig.plc.holds("LodStatus") == 0, timeout=4)
+        yield "valid"
+        getattr(rig.plc, setting).clear()
+        await until(lambda: rig.plc.holds("LodStatus") == 1)
+
+    return fault
+
+
+def reason(rig):
+    return rig.streamed[-1]["reason"] or ""
+
+
 FAULTS = {
     "killed": killed,
     "renumbered": renumbered,
@@ -219,7 +261,13 @@ FAULTS = {
     "bad": holding(TAG, lambda old: old, ua.StatusCodes.BadSensorFailure),
     "uncertain": holding(TAG, lambda old: old, ua.StatusCodes.UncertainLastUsableValue),
     "forced": holding(TAG, lambda old: old + 0.01, ua.StatusCodes.GoodLocalOverride),
+    "forced and constant": holding(TAG, lambda old: old + 0.01, ua.StatusCodes.GoodLocalOverride | CONSTANT),
+    "clamped high": holding(TAG, lambda old: old + 0.01, ua.StatusCodes.GoodClamped | HIGH),
+    "pinned low": holding(TAG, lambda old: old + 0.01, LOW),
+    "no data": holding(TAG, lambda old: old + 0.01, ua.StatusCodes.GoodNoData),
     "replay": replay,
+    "late tags": late_tags,
+    "clock set back": clock_set_back,
     "nan": holding(TAG, nan),
     "another type": another_type,
     "spectrum stops": spectrum_stops,
@@ -227,6 +275,8 @@ FAULTS = {
     "spectrum shortens": holding("Spectrum", lambda old: old[:-1]),
     "spectrum is bad": holding("Spectrum", lambda old: old, ua.StatusCodes.BadDeviceFailure),
     "writes hang": writes_hang,
+    "write is clamped": mishandling_writes("ceilings", 2.0),
+    "write never lands": mishandling_writes("deferred", inf),
 }
 
 

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, Field, model_validator
 from granusense.config.secret import Secret
 from granusense.files.settings import RelativePath, Section
 
+OldTimestamps = Literal["delay", "clock"]
+
 
 def server_url(url: str) -> str:
     parts = urlsplit(url)
@@ -28,6 +30,7 @@ class ServerSection(Section):
     user_certificate: RelativePath | None = None
     user_key: RelativePath | None = None
     interval: float = Field(0.05, ge=0.001, le=1)  # seconds between the server's samples
+    old_timestamps: OldTimestamps | None = None  # what it means when changes arrive with old timestamps
 
     @model_validator(mode="after")
     def _login_is_whole_and_safe(self) -> Self:

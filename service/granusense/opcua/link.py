@@ -33,6 +33,7 @@ class Link:
         self._server, self._metrics = server, metrics
         self._runners = [runner for runner in runners if name in runner.config.sources.values()]
         self._subscription: Subscription | None = None
+        self._last: Subscription | None = None  # which knows the devices' clocks
         self.skewed = False
         metrics.link_up.labels(name).set(0)
         for counter in (metrics.link_losses, metrics.overflows):
@@ -56,8 +57,11 @@ class Link:
 
     async def _follow(self, session: Session) -> None:
         """Returns when the session fails."""
-        self._subscription = subscription = Subscription(self.name, session, self._runners, self._metrics)
-        await subscription.start(self._server.interval)
+        subscription = Subscription(self.name, self._server, session, self._runners, self._metrics)
+        if self._last:
+            subscription.succeed(self._last)
+        self._subscription = self._last = subscription
+        await subscription.start()
         self.session, self.trouble = session, None
         self._metrics.link_up.labels(self.name).set(1)
         log.info("link up", server=self.name, url=self._server.url)
@@ -97,9 +101,10 @@ class Link:
 async def _retry_items(subscription: Subscription) -> None:
     try:
         for second in count(1):
-            await asyncio.sleep(1)
+            await subscription.follow_announcements(1)
             await subscription.add_missing_items()
             if second % UNITS_EVERY == 0:
                 await subscription.read_units()
+                await subscription.probe_tags()
     except Exception as error:
         subscription.fault = plain_words(error)

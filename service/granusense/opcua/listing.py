@@ -10,6 +10,7 @@ from granusense.opcua.access import are_arrays, held, may_write
 from granusense.opcua.browse import Branch
 from granusense.opcua.display import printable, summary, toml_string
 from granusense.opcua.session import Session
+from granusense.opcua.values import status_name
 
 # One long name must not push every other row's id off the screen.
 WIDEST_COLUMN = 44
@@ -65,7 +66,7 @@ async def _details(session: Session, nodes: Sequence[ua.NodeId]) -> list[Details
         Details(
             _type_name(data, held(declared)) + "[]" * (is_array or isinstance(held(data), list)),
             f"{summary(data.Value)} {printable(unit or '')}".strip(),
-            data.StatusCode.name,
+            status_name(data.StatusCode),
             "write" if writable else "read",
         )
         for data, declared, is_array, unit, writable in columns

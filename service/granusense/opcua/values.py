@@ -6,6 +6,7 @@ import numpy as np
 from asyncua import ua
 
 from granusense.config.line import BATCH, PHASE, SPECTRUM, spoken
+from granusense.files.status_codes import flaw
 from granusense.model.inputs import HUGE
 from granusense.model.prediction import Problem, Status, bad_input
 from granusense.model.spectrum import Spectrum
@@ -24,18 +25,13 @@ INTEGERS: dict[ua.VariantType, "np.iinfo[Any]"] = {
 }
 NUMBERS = {T.Float, T.Double, *INTEGERS}
 NO_SUCH_NODE = (ua.StatusCodes.BadNodeIdUnknown, ua.StatusCodes.BadNodeIdInvalid)
-# These count as Good, but someone or something has replaced the measurement.
-NOT_MEASURED = ("GoodLocalOverride", "GoodClamped")
 LONGEST_TEXT = 200
 
 
 def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
     """The status is believed first: a bad reading may still carry a plausible number."""
-    if data.StatusCode is not None and not data.StatusCode.is_good():
-        quality = "uncertain" if data.StatusCode.is_uncertain() else "bad"
-        return bad_input(f"{spoken(name)} has {quality} quality ({data.StatusCode.name})")
-    if data.StatusCode is not None and data.StatusCode.name in NOT_MEASURED and name not in (BATCH, PHASE):
-        return bad_input(f"{spoken(name)} is not a measurement ({data.StatusCode.name})")
+    if data.StatusCode is not None and (why := flaw(data.StatusCode.value, name not in (BATCH, PHASE))):
+        return bad_input(f"{spoken(name)} {why} ({status_name(data.StatusCode)})")
     variant = data.Value or ua.Variant()
     value, is_array = variant.Value, isinstance(variant.Value, list)
     if name in (BATCH, PHASE):
@@ -55,6 +51,18 @@ def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
     if value is None:
         return bad_input(f"{spoken(name)} has no value")
     return bad_input(f"{spoken(name)} holds {variant.VariantType.name}{'[]' * is_array}, not {expected}")
+
+
+def status_name(status: ua.StatusCode) -> str:
+    """asyncua looks up all 32 bits, and calls a forced value with a limit bit "Good"."""
+    return str(ua.StatusCode(status.value & 0xFFFF0000).name)
+
+
+def holds(data: ua.DataValue, written: ua.Variant) -> bool:
+    if not data.Value or (data.StatusCode is not None and flaw(data.StatusCode.value)):
+        return False
+    wanted = float(np.float32(written.Value)) if written.VariantType is T.Float else written.Value
+    return bool(data.Value.Value == wanted)
 
 
 def number_as(kind: ua.VariantType, number: float) -> ua.Variant:

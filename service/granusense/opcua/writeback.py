@@ -11,12 +11,14 @@ import structlog
 from asyncua import ua
 
 from granusense.config.line import WriteSection
+from granusense.files.status_codes import CLAMPED, GOOD
 from granusense.live.events import Output
 from granusense.model.inputs import HUGE
 from granusense.model.prediction import Status
 from granusense.opcua.link import Link
 from granusense.opcua.session import Session, plain_words
-from granusense.opcua.values import INTEGERS, flag_as, heartbeat_as, number_as, status_as
+from granusense.opcua.values import INTEGERS, flag_as, heartbeat_as, holds, number_as, status_as, status_name
+from granusense.runtime import clock
 from granusense.runtime.lease import NoLeaseError
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.runner import LineRunner
@@ -24,6 +26,9 @@ from granusense.runtime.runner import LineRunner
 log = structlog.get_logger()
 
 Encoder = Callable[[ua.VariantType], ua.Variant]
+
+# A write that the server has only promised is read back this often, for this long.
+READ_BACK_EVERY, READ_BACK_FOR = 0.05, 2.0
 
 
 class WriteRefusedError(Exception):
@@ -113,14 +118,14 @@ class WriteBack:
                 if self._output.prediction.value is None:  # it was withdrawn while we were writing
                     output = self._output
                     await self._clear_reached(session, output)
+            await self._write(session, status=partial(status_as, status=output.prediction.status))
         except WriteRefusedError:
-            # The PLC still holds an older value, which must not stay marked as valid.
+            # The PLC still holds an older or a clamped value, which must not stay marked as valid.
             if "reached" in self._nodes:
                 with suppress(WriteRefusedError):
                     await self._write(session, reached=partial(flag_as, flag=False))
             await self._write(session, status=partial(status_as, status=Status.NO_DATA))
             raise
-        await self._write(session, status=partial(status_as, status=output.prediction.status))
         if output.prediction.value is None:
             await self._write(session, **_numbers(output))
         elif "reached" in self._nodes and output.reached and self._output.reached:
@@ -140,8 +145,9 @@ class WriteBack:
                 values.append((node, encoders[role](kind)))
             with self._lease.in_flight():
                 results = await session.write(values, partial(self._lease.require, self._term))
-            for role, result in zip(roles, results, strict=True):  # noqa: B007
-                result.check()
+                deadline = clock.now() + READ_BACK_FOR
+                for role, value, result in zip(roles, values, results, strict=True):  # noqa: B007
+                    await _confirm(session, *value, result, deadline)
         except (ValueError, ua.UaStatusCodeError) as error:
             raise WriteRefusedError(f"{role} node {self._nodes[role]}: {plain_words(error)}") from error
 
@@ -153,6 +159,20 @@ class WriteBack:
                 raise ValueError(f"it is the same node as {other}")
             self._resolved[session, role] = node, kind
         return self._resolved[session, role]
+
+
+async def _confirm(
+    session: Session, node: ua.NodeId, value: ua.Variant, result: ua.StatusCode, deadline: float
+) -> None:
+    """Raises unless the node holds the value. Only a plain Good says so by itself."""
+    result.check()
+    code, answer = result.value >> 16, f"it answered {status_name(result)}"
+    if code == CLAMPED:
+        raise ValueError(f"{answer}, so it holds another number")
+    while code != GOOD and not holds((await session.read([node]))[0], value):
+        if clock.now() > deadline:
+            raise ValueError(f"{answer}, and did not hold the number {READ_BACK_FOR:g} s later")
+        await asyncio.sleep(READ_BACK_EVERY)
 
 
 def _numbers(output: Output) -> dict[str, Encoder]:

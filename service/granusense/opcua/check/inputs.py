@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection, PhaseSection, TagSection
+from granusense.config.line import BATCH, PHASE, SPECTRUM, PhaseSection, TagSection
 from granusense.live.fit import unit_misfits
 from granusense.live.watch import TagWatch
 from granusense.model.gsm import AnyModel
@@ -11,29 +11,33 @@ from granusense.model.units import quantity, units_conflict
 from granusense.opcua.check.nodes import Found, age_of, look_up
 from granusense.opcua.check.report import Report
 from granusense.opcua.check.spectrum import check_spectrum
+from granusense.opcua.check.watch import Watched, report_watched
 from granusense.opcua.session import Session
 from granusense.opcua.values import to_input
 
 
 async def check_inputs(
-    session: Session, server: str, title: str, line: LineSection, models: Sequence[AnyModel], report: Report
+    session: Session, server: str, title: str, watched: Watched, models: Sequence[AnyModel], report: Report
 ) -> dict[str, Found]:
+    line = watched.config
     names = {_place(title, name): name for name, source in line.sources.items() if source == server}
     found = await look_up(session, {place: line.inputs[name].node for place, name in names.items()}, report)
     for place, one in found.items():
         name = names[place]
+        dated = watched.is_dated(name)
         if name == SPECTRUM and line.spectrum:
-            await check_spectrum(session, place, one, line.spectrum, models, report)
+            await check_spectrum(session, place, one, line.spectrum, dated, models, report)
         elif not one.has_value:
             report.problem(place, "it is a folder or an object; choose a variable")
         elif name in line.tags:
-            await _check_tag(session, place, name, one, line.tags[name], models, report)
+            await _check_tag(session, place, name, one, line.tags[name], dated, models, report)
         elif isinstance(text := to_input(name, one.data), Problem):
             report.problem(place, text.reason)
         elif name == PHASE and line.phase:
             _check_phase(place, str(text), line.phase, models, report)
         elif name == BATCH:
             report.ok(place, f'"{text}"' if text else "empty, so no batch is running")
+        report_watched(place, name, watched, report)
     return found
 
 
@@ -47,12 +51,13 @@ async def _check_tag(
     name: str,
     found: Found,
     tag: TagSection,
+    dated: bool,
     models: Sequence[AnyModel],
     report: Report,
 ) -> None:
     value = to_input(name, found.data)
     if tag.watched and isinstance(value, float):
-        watch, age = TagWatch(name, tag), await age_of(session, found.data) or 0
+        watch, age = TagWatch(name, tag), (await age_of(session, found.data) or 0) if dated else 0
         value = watch.judge(-age, value, dated=True, until=0)
     problems = [value.reason] if isinstance(value, Problem) else []
     if units_conflict(tag.unit, found.unit):

@@ -10,6 +10,7 @@ from granusense.model.gsm import AnyModel
 from granusense.opcua.check.inputs import check_inputs
 from granusense.opcua.check.nodes import Found, server_time
 from granusense.opcua.check.report import Report
+from granusense.opcua.check.watch import report_sampling, watch
 from granusense.opcua.check.writes import check_writes
 from granusense.opcua.security import WARN_BEFORE
 from granusense.opcua.session import Session, open_session, plain_words
@@ -62,9 +63,11 @@ async def _check_nodes(
 ) -> None:
     read: dict[str, Found] = {}
     written: dict[str, Found] = {}
+    watched = await watch(session, server, config.servers[server], config.lines)
+    report_sampling(watched, report)
     for name, line in config.lines.items():
         in_use = [models[model] for model in sorted(line.model_names) if model in models]
-        read |= await check_inputs(session, server, name, line, in_use, report)
+        read |= await check_inputs(session, server, name, watched[name], in_use, report)
         for target, output in line.outputs.items():
             if output.write and (output.write.server or line.server) == server:
                 sources = [model for model in in_use if model.name in output.models]

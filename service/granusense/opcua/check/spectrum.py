@@ -23,12 +23,13 @@ async def check_spectrum(
     place: str,
     found: Found,
     section: SpectrumSection,
+    dated: bool,
     models: Sequence[AnyModel],
     report: Report,
 ) -> None:
     if not section.adi:
         if found.has_value:
-            await _check_scan(session, place, {adi.DATA: found.data}, section, models, report)
+            await _check_scan(session, place, {adi.DATA: found.data}, section, dated, models, report)
         else:
             report.problem(place, "it is a folder or an object; choose a variable, or `adi` for a stream")
         return
@@ -41,7 +42,7 @@ async def check_spectrum(
     if adi.AXIS not in parts and not section.axis:
         report.problem(place, f"the stream has no {adi.AXIS}; set spectrum.axis")
     elif _holds_a_sample(place, parts, report):
-        await _check_scan(session, place, parts, section, models, report)
+        await _check_scan(session, place, parts, section, dated, models, report)
 
 
 def _holds_a_sample(place: str, parts: Mapping[str, ua.DataValue], report: Report) -> bool:
@@ -64,6 +65,7 @@ async def _check_scan(
     place: str,
     parts: Mapping[str, ua.DataValue],
     section: SpectrumSection,
+    dated: bool,
     models: Sequence[AnyModel],
     report: Report,
 ) -> None:
@@ -77,7 +79,7 @@ async def _check_scan(
         report.problem(place, spectrum.reason)
     else:
         check_fit(place, replace(spectrum, signal=section.signal), models, report)
-    _check_age(place, await age_of(session, parts[adi.DATA]), section.max_age, report)
+    _check_age(place, await age_of(session, parts[adi.DATA]) if dated else None, section.max_age, report)
 
 
 def _with_axis(
@@ -109,7 +111,7 @@ def _misfits(spectrum: Spectrum, models: Sequence[AnyModel]) -> Iterator[str]:
 
 def _check_age(place: str, age: float | None, max_age: float, report: Report) -> None:
     if age is None:
-        report.note(place, "its timestamp is missing or in the future, so the service will wait for the next")
+        report.note(place, "its timestamp does not tell its age, so the service will wait for the next")
     elif age > max_age:
         advice = "start the spectrometer, check its clock, or raise max_age"
         report.problem(place, f"it is {age:.0f} s old, and max_age is {max_age:g} s; {advice}")
