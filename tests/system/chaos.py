@@ -34,5 +34,5 @@ async def test_chaos(tmp_path, model_files, models, simulated):
     print(f"{sum(bool(state['value']) for state in rig.streamed)} valid values, all right")  # noqa: T201
     (tasks, files, memory), (last_tasks, last_files, last_memory) = samples[1], samples[-1]
     assert last_tasks <= tasks + 1
-    assert last_files <= files + 1
+    assert last_files <= files + 2  # the store's pool may open one more connection, to a file and its log
     assert last_memory <= 1.05 * memory
