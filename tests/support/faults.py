@@ -8,6 +8,7 @@ import asyncio
 import json
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from math import inf, nan
 
 import numpy as np
@@ -24,6 +25,7 @@ from tests.support.waiting import until
 TAG = "product_temperature"
 MAX_AGE = 2
 SCAN = 0.2
+NOISE = np.random.default_rng(0)
 
 
 class Rig:
@@ -33,6 +35,7 @@ class Rig:
         self.model, self.rows = model, rows
         self.scans, self.truth, self.streamed = 0, {}, []
         self.spoiled = set()  # nodes that a fault has taken over
+        self.disguise = dict  # what a fault that looks fine makes of a scan
         self.lock = asyncio.Lock()
         self.set_back = timedelta()  # of the devices' clocks
         self.plc = Plc({"Batch": "B-1", "Phase": "spraying", **self._next_scan(datetime.now(UTC))})
@@ -44,8 +47,9 @@ class Rig:
         # No two scans are alike, so that each value names its scan.
         values = {name: row[name] * (1 + 1e-8 * self.scans) for name in TAGS}
         spectrum = (np.array(spectrum_of(row)) + 1e-8 * self.scans).tolist()
-        self.truth[self.model.predict(values, spectrum)["dv50"].value] = time
-        return values | {"Spectrum": spectrum}
+        scan = self.disguise(values | {"Spectrum": spectrum})
+        self.truth[self.model.predict(scan, scan["Spectrum"])["dv50"].value] = time
+        return scan
 
     async def play(self):
         while True:
@@ -224,9 +228,9 @@ async def late_tags(rig):
 
 
 @asynccontextmanager
-async def clock_set_back(rig):
+async def clock_set_back(rig, seconds=7):
     """The line must come back while the clock is still wrong."""
-    rig.set_back = timedelta(seconds=40)
+    rig.set_back = timedelta(seconds=seconds)
     yield "stale"
     await until(lambda: rig.streamed[-1]["status"] == "valid", timeout=60)
     rig.set_back, first = timedelta(), len(rig.streamed)
@@ -248,6 +252,50 @@ def mishandling_writes(setting, amount):
     return fault
 
 
+def disguised(spoil, words, patience=10):
+    """Its first readings pass, as nothing shows the fault yet. Then it is withheld while it lasts."""
+
+    @asynccontextmanager
+    async def fault(rig):
+        await scans(rig, 12)  # so that the line has seen a healthy plant
+        held = dict(rig.plc.values)
+        rig.disguise = lambda scan: scan | spoil(held)
+        await until(lambda: words in reason(rig), patience)
+        first = len(rig.streamed)
+        await scans(rig, 5)
+        assert not any(state["value"] for state in rig.streamed[first:])
+        yield "stale"
+        rig.disguise = dict
+
+    return fault
+
+
+async def scans(rig, count):
+    last = rig.scans + count
+    await until(lambda: rig.scans >= last)
+
+
+def caked(held):
+    return {"Spectrum": NOISE.normal(held["Spectrum"], 2e-4).tolist()}
+
+
+@asynccontextmanager
+async def batch_id_blinks(rig):
+    await rig.plc.set({"Batch": ""})
+    await scans(rig, 2)
+    await rig.plc.set({"Batch": "B-1"})
+    await scans(rig, 2)
+    assert len((await rig.api.get("/api/v1/lines/fbg1/batches")).json()["items"]) == 1
+    yield "valid"
+
+
+@asynccontextmanager
+async def paused(rig):
+    await rig.plc.set({"Phase": "paused"})
+    yield "out_of_phase"
+    await rig.plc.set({"Phase": "spraying"})
+
+
 def reason(rig):
     return rig.streamed[-1]["reason"] or ""
 
@@ -266,6 +314,10 @@ FAULTS = {
     "pinned low": holding(TAG, lambda old: old + 0.01, LOW),
     "no data": holding(TAG, lambda old: old + 0.01, ua.StatusCodes.GoodNoData),
     "replay": replay,
+    "caked probe": disguised(caked, "moving bed"),
+    "stuck sensor": disguised(lambda held: {TAG: held[TAG]}, f"{TAG} has not changed"),
+    "batch id blinks": batch_id_blinks,
+    "paused": paused,
     "late tags": late_tags,
     "clock set back": clock_set_back,
     "nan": holding(TAG, nan),
@@ -280,10 +332,17 @@ FAULTS = {
 }
 
 
+# These take too long for the suite, or to come more than once in the chaos run.
+SLOW_FAULTS = {
+    "frozen tags": disguised(lambda held: {name: held[name] for name in TAGS}, "tags have not changed", 120),
+    "clock set back 40 s": partial(clock_set_back, seconds=40),
+}
+
+
 async def suffer(rig, name):
     """One fault, held to the promised times: withheld within 4 s, and back within 3 s."""
     first = len(rig.streamed)
-    async with FAULTS[name](rig) as status:
+    async with (FAULTS | SLOW_FAULTS)[name](rig) as status:
         await until(
             lambda: any(state["status"] == status for state in rig.streamed[first:]),
             timeout=4 + MAX_AGE * ("spectrum" in name),

@@ -3,7 +3,7 @@
 import os
 import random
 
-from tests.support.faults import FAULTS, running_rig, suffer
+from tests.support.faults import FAULTS, SLOW_FAULTS, running_rig, suffer
 from tests.support.service import serving_apart
 from tests.support.waiting import until
 
@@ -24,6 +24,8 @@ async def test_chaos(tmp_path, model_files, models, simulated):
     faults = random.Random(SEED).choices(list(FAULTS), k=COUNT)
     async with running_rig(tmp_path, model_files, models["sizes"], simulated, launch=serving_apart) as rig:
         await rig.api.shows(output="dv50", status="valid")
+        for fault in SLOW_FAULTS:
+            await suffer(rig, fault)
         samples = []
         for number, fault in enumerate(faults, start=1):
             await suffer(rig, fault)

@@ -76,7 +76,8 @@ def _read_long(
     stops = np.where((keys == tag_key("$RT_ON$"))[which], starts, times.seconds)[marks]
 
     table, which, seconds = table.take(~marks), which[~marks], times.seconds[~marks]
-    good = quality.good(table, quality.columns(table, [value_column], "long").get(value_column))
+    codes = quality.columns(table, [value_column], "long").get(value_column)
+    good = {text: quality.good(table, codes, measured=not text) for text in set(is_text.values())}
     # Only the measurements say what the decimal mark is: batch 2027.01 does not.
     measured = np.isin(keys, [tag_key(name) for name, text in is_text.items() if not text])[which]
     numbers = np.full(len(table), np.nan)
@@ -85,7 +86,7 @@ def _read_long(
     for name, text in is_text.items():
         if (rows := (keys == tag_key(name))[which]).any():
             values = table.take(rows).text(value_column) if text else numbers[rows]
-            tags[name] = _readings(seconds[rows], values, good[rows])
+            tags[name] = _readings(seconds[rows], values, good[text][rows])
     return Export(tags, Times(seconds, times.zoned), stops, frozenset(keys[~is_marker].tolist()))
 
 
@@ -101,7 +102,8 @@ def _read_wide(
     empty = options.empty or ("missing" if _on_a_grid(table, times.seconds, clock) else "unchanged")
     tags = {}
     for name, column in columns.items():
-        good, rows = quality.good(table, qualities.get(column)), table.filled(column) | (empty == "missing")
+        good = quality.good(table, qualities.get(column), measured=not is_text[name])
+        rows = table.filled(column) | (empty == "missing")
         if column in qualities:
             rows |= ~good & table.filled(qualities[column])
         values = table.text(column) if is_text[name] else table.numbers(column)

@@ -125,7 +125,7 @@ class Predictor:
         sample = self._buffer.sample(self.model.inputs, time, spectrum, self._checks_phase)
         if not isinstance(sample, Problem) and self._tags:
             values = dict(zip(self._tags, sample.tags[0].tolist(), strict=True))
-            for tag, problem in self._watch.stuck(time, values, snapshot.batch, snapshot.phase):
+            for tag, problem in self._watch.stuck(values, snapshot.batch, snapshot.phase):
                 self._intake.condemn(tag, time, problem)
                 sample = problem
         if isinstance(sample, Problem):

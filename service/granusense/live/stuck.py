@@ -21,12 +21,11 @@ HOLDS_ALLOWED, HOLDS_REMEMBERED = 5, 10
 
 @dataclass(slots=True)
 class _Hold:
-    """The time since one tag last changed."""
+    """The spell since one tag last changed. It counts changes of any tag, so an outage adds nothing."""
 
-    since: float
-    changes: int  # of the model's tags, up to then
-    values: Mapping[str, float]  # of them all, then
-    earlier: deque[float]  # the lengths of those before it
+    since: int
+    values: Mapping[str, float]  # of all the model's tags, then
+    earlier: deque[int]  # the lengths of those before it
 
 
 class StuckWatch:
@@ -47,7 +46,7 @@ class StuckWatch:
         self._stage: object = None
         self._last: Mapping[str, float] = {}
         self._holds: dict[str, _Hold] = {}
-        self._lengths = {name: deque[float](maxlen=HOLDS_REMEMBERED) for name in self._judged}
+        self._lengths = {name: deque[int](maxlen=HOLDS_REMEMBERED) for name in self._judged}
         self._changes = 0
 
     def standstill(self, holds: Holds, now: float) -> Problem | None:
@@ -59,14 +58,14 @@ class StuckWatch:
         return stale(f"{STANDSTILL} for more than {self._standstill:g} s ({names})")
 
     def stuck(
-        self, time: float, values: Mapping[str, float], batch: str | None, phase: str | None
+        self, values: Mapping[str, float], batch: str | None, phase: str | None
     ) -> Iterator[tuple[str, Problem]]:
         """Takes each sample in turn, and gives the plant tags that the process has left behind."""
         paces = self._paces.get((phase or "").strip().casefold(), self._paces.get(ANY_PHASE, {}))
         if (batch, phase) != self._stage:
             self._stage = batch, phase
             self._holds = {
-                name: _Hold(time, self._changes, values, self._lengths[name])
+                name: _Hold(self._changes, values, self._lengths[name])
                 for name in paces.keys() & self._judged
             }
         self._changes += values != self._last
@@ -74,16 +73,14 @@ class StuckWatch:
         for name, hold in self._holds.items():
             value = values[name]
             if not value or not isclose(value, hold.values[name], rel_tol=1e-12):
-                hold.earlier.append(time - hold.since)
-                hold.since, hold.changes, hold.values = time, self._changes, values
-            elif self._is_overdue(hold, time) and _moved(hold.values, values, paces) > paces[name].reach:
+                hold.earlier.append(self._changes - hold.since)
+                hold.since, hold.values = self._changes, values
+            elif self._is_overdue(hold) and _moved(hold.values, values, paces) > paces[name].reach:
                 source, shown = self._sources[name], quantity(value, self._units[name])
                 yield source, stale(f"{source} has not changed from {shown} while the process moved")
 
-    def _is_overdue(self, hold: _Hold, time: float) -> bool:
-        if self._changes - hold.changes < FEWEST_CHANGES:
-            return False
-        return time - hold.since > HOLDS_ALLOWED * max(hold.earlier, default=0)
+    def _is_overdue(self, hold: _Hold) -> bool:
+        return self._changes - hold.since >= max(FEWEST_CHANGES, HOLDS_ALLOWED * max(hold.earlier, default=0))
 
 
 def _moved(before: Mapping[str, float], now: Mapping[str, float], paces: Mapping[str, Pace]) -> float:
