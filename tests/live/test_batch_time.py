@@ -286,3 +286,15 @@ def test_a_table_with_a_pause_is_predicted_without_a_jump(tmp_path):
     sizes = predict(tmp_path / "size.gsm", tmp_path / "paused.csv", "--whole-batches")["dv50"]
     assert sizes.count() > 300
     assert np.nanmax(abs(sizes - rows["dv50"])) < 2
+
+
+def test_the_batch_after_one_that_was_joined_late_may_be_named_while_the_line_is_idle(new):
+    plant = Plant(new).cut().run(10, "A", "preheat").run(30, "A", "spraying").run(2, "A", "drying")
+    plant.reconnect("fresh").run(7).run(3, "A", "idle").run(0.1, "B")
+    plant.run(10, "B", "preheat").run(20, "B", "spraying")
+    assert plant.minutes == 30
+
+
+def test_a_batch_that_was_joined_late_and_is_renamed_while_drying_has_no_runtime(model):
+    plant = Plant(model).cut().begin().reconnect("fresh").run(10).run(2, "A", "drying").run(5, "B")
+    assert "in the middle of the phase" in plant.minutes

@@ -77,7 +77,9 @@ def counted_seconds(
     order, before = sequence(stretches), sequence(previous)
     if order and before[-1:] == order[:1]:
         skipped = before[: before.index(order[0])]
-        if skipped and set(skipped).isdisjoint(order):
+        # Of a batch that was joined late, the first phases were never seen. The calibration knows them.
+        began_anew = steps and steps[0].phase in order[1:]
+        if skipped and set(skipped).isdisjoint(order) and not began_anew:
             raise UnknownRuntimeError(f'the batch id changed in the middle of the phase "{order[0]}"')
     totals = _totals(stretches)
     if not any(phase is not None for phase, _ in stretches):
