@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from granusense import load_model
 from granusense.live.choice import GATED_READINGS, Choice
 from granusense.live.events import Loss, Output
-from granusense.live.window import STILL_SCANS, ProbeWindow
+from granusense.live.window import CAKED, STILL_SCANS, ProbeWindow
 from granusense.model.movement import Movement
 from granusense.model.prediction import Prediction, Status
 from granusense.simulator.batch import Batch
@@ -34,8 +34,11 @@ def scans(many, points=256, start=700):
 
 
 def verdicts(spectra, seconds=1):
-    window = ProbeWindow()
-    return [bool(window.judge(seconds * number, values)) for number, values in enumerate(spectra)]
+    window, found = ProbeWindow(), []
+    for number, values in enumerate(spectra):
+        found.append(bool(window.judge(seconds * number, values)))
+        window.vouch()
+    return found
 
 
 @given(st.floats(-7, -2), st.sampled_from([256, 2201]), st.integers(0, 1000))
@@ -47,6 +50,31 @@ def test_a_caked_window_is_found_whatever_the_noise(exponent, points, seed):
 @pytest.mark.parametrize("points", [256, 2201])
 def test_a_moving_bed_is_never_taken_for_caked(points):
     assert not any(verdicts(scans(2000, points)))
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.5])
+def test_the_noisy_ends_of_a_spectrum_hide_neither_a_moving_bed_nor_a_caked_window(noise):
+    random = np.random.default_rng(0)
+    ends = random.normal(0, noise, (300, 256)) * (abs(np.arange(256) - 128) > 112)
+    assert not any(verdicts(scans(300) + ends))
+    assert all(verdicts(scans(1) + ends + random.normal(0, 2e-4, ends.shape))[STILL_SCANS:])
+
+
+def test_scans_of_a_bowl_being_washed_are_no_measure_of_a_moving_bed(models):
+    bench = Bench(models["lod-nir"])
+    washing = scans(1) + np.random.default_rng(0).normal(0, 0.5, (100, 1))
+    for second, scan in enumerate(washing):
+        bench.deliver(second, context(second, "", "washing"), spectrum(second, scan))
+    for second, scan in enumerate(scans(30), 100):
+        prediction = bench.deliver(second, context(second), spectrum(second, scan))
+    assert prediction.value
+
+
+def test_a_line_finds_a_caked_window_under_a_drifting_lamp(models):
+    bench, moving = Bench(models["lod-nir"]), scans(20)
+    for second, scan in enumerate(moving + [moving[-1] * (1 + 1e-5 * number) for number in range(1, 9)]):
+        prediction = bench.deliver(second, context(second), spectrum(second, scan))
+    assert prediction.reason == CAKED.reason
 
 
 def test_a_caked_window_is_found_under_a_drifting_lamp_and_through_wild_scans():
@@ -190,3 +218,10 @@ def test_a_spectrum_with_set_points_alone_never_stands_still(campaign, tmp_path)
         calibrate(tmp_path, nir(tmp_path / "rows.csv", tags={"columns": ["inlet_air_volume"]}))["model"]
     )
     assert model.movement.standstill is None
+
+
+def test_a_time_column_that_holds_no_dates_still_calibrates(campaign, tmp_path):
+    rows = pd.read_csv(campaign)
+    rows.assign(time=[f"sample {number}" for number in rows.index]).to_csv(tmp_path / "rows.csv")
+    recipe = nir(tmp_path / "rows.csv", spectrum=None, tags={"columns": FOUR_TAGS}, model={"method": "pls"})
+    assert set(load_model(calibrate(tmp_path, recipe)["model"]).movement.paces["drying"]) == set(FOUR_TAGS)

@@ -132,6 +132,8 @@ class Predictor:
             self._predicted = self.model.withhold(sample, utc)
         else:
             self._predicted = self.model.predict_rows(sample, time=utc)[0]
+            if spectrum and any(p.status is Status.VALID for p in self._predicted.values()):
+                self._intake.window.vouch()
 
     def _batch_changed(self) -> bool:
         """One batch's value must never be shown under the next one's name."""

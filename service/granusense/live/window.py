@@ -17,6 +17,8 @@ BINS = 64
 BANDS = 8
 # Between the bands, noise has as much variance as within them. Three times is the 99 % limit of that ratio.
 NOISE_RATIO = 5.0
+# A band with this many times the usual variance within it, such as a detector's end, would drown the others.
+NOISY_BAND = 10.0
 # Noise that is smooth, or a lamp that drifts, shows as a step this much smaller than the bed's small ones.
 COLLAPSE = 10.0
 FEWEST_STEPS, MOST_STEPS = 10, 100
@@ -35,6 +37,7 @@ class ProbeWindow:
         self._scans: deque[Array] = deque(maxlen=2)  # two, so that one wild scan hides nothing
         self._still: deque[bool] = deque(maxlen=RECENT_SCANS)
         self._steps: deque[float] = deque(maxlen=MOST_STEPS)  # of the moving bed
+        self._last_step: list[float] = []  # until it is known to be one of those
         self._moved_at, self._in_a_row = -inf, 0
 
     @property
@@ -42,31 +45,37 @@ class ProbeWindow:
         """Whether the last two scans were still, which is too few to withhold, but rarely chance."""
         return self._in_a_row >= 2
 
+    def vouch(self) -> None:
+        """A model took the last scan for the product. A bowl that is being washed swings far more."""
+        self._steps.extend(self._last_step)
+        self._last_step = []
+
     def judge(self, time: float, values: Array) -> Problem | None:
         if (scan := _binned(values)) is None:
             return None
         steps = [scan - earlier for earlier in self._scans if len(earlier) == len(scan)]
         self._scans.append(scan)
         self._still.append(still := any(map(self._is_still, steps)))
+        self._last_step = [] if still else [_size(step) for step in steps[-1:]]
         if not still:
             self._moved_at, self._in_a_row = time, 0
-            self._steps.extend(map(_size, steps[-1:]))
             return None
         self._in_a_row += 1
         lasted = self.doubtful and time - self._moved_at >= STILL_SECONDS
         return CAKED if lasted or sum(self._still) >= STILL_SCANS else None
 
     def _is_still(self, step: Array) -> bool:
-        size = _size(step)
         if (
             len(self._steps) >= FEWEST_STEPS
-            and COLLAPSE**2 * size < sorted(self._steps)[len(self._steps) // 4]
+            and COLLAPSE**2 * _size(step) < sorted(self._steps)[len(self._steps) // 4]
         ):
             return True
         bands = step.reshape(BANDS, -1)
-        sums = bands.sum(axis=1)
-        between = float(sums @ sums) / bands.shape[1]
-        return between / BANDS <= NOISE_RATIO * (size - between) / (len(step) - BANDS)
+        width = bands.shape[1]
+        between = bands.sum(axis=1) ** 2 / width
+        within = np.abs((bands * bands).sum(axis=1) - between) / (width - 1)
+        quiet = within <= NOISY_BAND * sorted(within.tolist())[BANDS // 2]
+        return bool(between @ quiet <= NOISE_RATIO * (within @ quiet))
 
 
 def _binned(values: Array) -> Array | None:
