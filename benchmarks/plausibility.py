@@ -129,7 +129,7 @@ def faulty(config: LineSection, models: list[AnyModel], seed: int, trials: int, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=4051, help="the rules were designed on seed 1")
+    parser.add_argument("--seed", type=int, default=6173, help="the rules were designed on seeds 1 and 4051")
     parser.add_argument("--batches", type=int, default=50)
     parser.add_argument("--trials", type=int, default=10, help="of each fault")
     options = parser.parse_args()

@@ -107,7 +107,7 @@ def test_a_flickering_value_cannot_put_off_a_limit_alarm(room):
         ({"process": DEAD, "merged": DEAD}, "invalid", ["dv50", "lod"]),
         ({"nir": FOULED, "process": 5}, "fallback", ["lod"]),
         ({"process": DEAD}, "fallback", ["lod"]),
-        ({"process": 7.1}, "disagreement", ["lod"]),
+        ({"process": 7.7}, "disagreement", ["lod"]),
         ({"nir": LOST, "merged": LOST, "phase": None, "lost": True}, "link_lost", []),
     ],
 )

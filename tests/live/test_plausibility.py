@@ -85,6 +85,13 @@ def test_a_caked_window_is_found_under_a_drifting_lamp_and_through_wild_scans():
     assert all(verdict for number, verdict in enumerate(found) if number >= 5 and (number - 9) % 4)
 
 
+@given(st.integers(0, 1000))
+def test_a_caked_window_is_found_under_a_flickering_lamp(seed):
+    moving, random = scans(40), np.random.default_rng(seed)
+    caked = moving[-1] + random.normal(0, 2e-4, (30, 256)) + random.normal(0, 2e-4, (30, 1))
+    assert all(verdicts([*moving, *caked])[40 + STILL_SCANS :])
+
+
 def test_a_slow_instrument_does_not_wait_for_five_scans():
     noise = np.random.default_rng(0).normal(0, 2e-4, (4, 256))
     assert verdicts(scans(1) + noise, seconds=60) == [False, False, True, True]
@@ -124,8 +131,8 @@ def published(*readings, batches=None):
     ]
 
 
-def test_models_disagree_while_their_intervals_do_not_overlap():
-    assert published((3, 4.9), (3, 5.1), (5.1, 3), (4.9, 3)) == [3, None, None, 4.9]
+def test_models_disagree_while_their_widened_intervals_do_not_overlap():
+    assert published((3, 5.6), (3, 5.7), (5.7, 3), (5.6, 3)) == [3, None, None, 5.6]
 
 
 def test_a_disagreement_ends_with_evidence_against_one_model():

@@ -9,6 +9,8 @@ from granusense.model.sizes import disorder
 from granusense.model.units import quantity
 
 DISAGREE = "the models disagree"
+# From 95 % to 99 %, as for the gates. The narrower intervals part too often in sound batches.
+WIDENING = 2.576 / 1.96
 # A gate closes by chance now and then. So many readings in a row are evidence against its model.
 GATED_READINGS = 5
 # These say only that a model is not meant to speak, so another model's reason is the more useful one.
@@ -63,7 +65,9 @@ class Choice:
 
 
 def _is_under(one: Prediction, other: Prediction) -> bool:
-    return one.upper is not None and other.lower is not None and one.upper < other.lower
+    if one.value is None or one.upper is None or other.value is None or other.lower is None:
+        return False
+    return other.value - one.value > WIDENING * (one.upper - one.value + other.value - other.lower)
 
 
 def _first_valid(candidates: list[Output]) -> Output:

@@ -21,6 +21,8 @@ NOISE_RATIO = 5.0
 NOISY_BAND = 10.0
 # Noise that is smooth, or a lamp that drifts, shows as a step this much smaller than the bed's small ones.
 COLLAPSE = 10.0
+# A flickering lamp gives larger ones, which are told from the bed's median step once several come in a row.
+LULL = 6.0
 FEWEST_STEPS, MOST_STEPS = 10, 100
 # Two scans of a moving bed are alike by chance about once in 200. These many of the last few never are.
 STILL_SCANS, RECENT_SCANS = 5, 8
@@ -37,6 +39,7 @@ class ProbeWindow:
         self._scans: deque[Array] = deque(maxlen=2)  # two, so that one wild scan hides nothing
         self._still: deque[bool] = deque(maxlen=RECENT_SCANS)
         self._steps: deque[float] = deque(maxlen=MOST_STEPS)  # of the moving bed
+        self._latest: deque[float] = deque(maxlen=STILL_SCANS)  # steps of any kind
         self._last_step: list[float] = []  # until it is known to be one of those
         self._moved_at, self._in_a_row = -inf, 0
 
@@ -55,27 +58,29 @@ class ProbeWindow:
             return None
         steps = [scan - earlier for earlier in self._scans if len(earlier) == len(scan)]
         self._scans.append(scan)
-        self._still.append(still := any(map(self._is_still, steps)))
-        self._last_step = [] if still else [_size(step) for step in steps[-1:]]
+        size = [_size(step) for step in steps[-1:]]
+        self._latest.extend(size)
+        usual = sorted(self._steps) if len(self._steps) >= FEWEST_STEPS else [0.0]
+        lull = LULL**2 * max(self._latest, default=0) < usual[len(usual) // 2]
+        self._still.append(still := lull or any(_is_still(step, usual[len(usual) // 4]) for step in steps))
+        self._last_step = [] if still else size
         if not still:
             self._moved_at, self._in_a_row = time, 0
             return None
         self._in_a_row += 1
         lasted = self.doubtful and time - self._moved_at >= STILL_SECONDS
-        return CAKED if lasted or sum(self._still) >= STILL_SCANS else None
+        return CAKED if lull or lasted or sum(self._still) >= STILL_SCANS else None
 
-    def _is_still(self, step: Array) -> bool:
-        if (
-            len(self._steps) >= FEWEST_STEPS
-            and COLLAPSE**2 * _size(step) < sorted(self._steps)[len(self._steps) // 4]
-        ):
-            return True
-        bands = step.reshape(BANDS, -1)
-        width = bands.shape[1]
-        between = bands.sum(axis=1) ** 2 / width
-        within = np.abs((bands * bands).sum(axis=1) - between) / (width - 1)
-        quiet = within <= NOISY_BAND * sorted(within.tolist())[BANDS // 2]
-        return bool(between @ quiet <= NOISE_RATIO * (within @ quiet))
+
+def _is_still(step: Array, small_step: float) -> bool:
+    if COLLAPSE**2 * _size(step) < small_step:
+        return True
+    bands = step.reshape(BANDS, -1)
+    width = bands.shape[1]
+    between = bands.sum(axis=1) ** 2 / width
+    within = np.abs((bands * bands).sum(axis=1) - between) / (width - 1)
+    quiet = within <= NOISY_BAND * sorted(within.tolist())[BANDS // 2]
+    return bool(between @ quiet <= NOISE_RATIO * (within @ quiet))
 
 
 def _binned(values: Array) -> Array | None:
