@@ -2,6 +2,8 @@
 
 import os
 import random
+from contextlib import suppress
+from pathlib import Path
 
 from tests.support.faults import FAULTS, SLOW_FAULTS, running_rig, suffer
 from tests.support.service import serving_apart
@@ -9,15 +11,36 @@ from tests.support.waiting import until
 
 COUNT = int(os.environ.get("CHAOS_FAULTS", "200"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
+# The store's pool keeps up to 5 connections. Each opens the file and its log, and they share one index.
+MOST_STORE_FILES = 5 * 2 + 1
+
+
+def open_files(rig):
+    """How many are the store's, and how many are not."""
+    store, targets = rig.api.store.removeprefix("sqlite:///"), []
+    for descriptor in Path(f"/proc/{rig.api.process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            targets.append(str(descriptor.readlink()))
+    own = sum(target.startswith(store) for target in targets)
+    return own, len(targets) - own
 
 
 async def resources(rig):
     """What the service holds once it is calm: one session, and nothing left over from the lost ones."""
     server = rig.plc.server.iserver
     await until(lambda: len(server._external_sessions) == 1 and rig.plc.holds("LodStatus") == 1, timeout=30)
-    names = ("tasks", "process_open_fds", "process_resident_memory_bytes")
     # A write in flight is a task or two for a moment, so take the least of several looks.
-    return [min([await rig.api.metric(name) for _ in range(10)]) for name in names]
+    looks = [
+        (
+            await rig.api.metric("tasks"),
+            *open_files(rig),
+            await rig.api.metric("process_resident_memory_bytes"),
+        )
+        for _ in range(10)
+    ]
+    tasks, store_files, files, memory = map(min, zip(*looks, strict=True))
+    assert 0 < store_files <= MOST_STORE_FILES
+    return tasks, files, memory
 
 
 async def test_chaos(tmp_path, model_files, models, simulated):
@@ -36,5 +59,5 @@ async def test_chaos(tmp_path, model_files, models, simulated):
     print(f"{sum(bool(state['value']) for state in rig.streamed)} valid values, all right")  # noqa: T201
     (tasks, files, memory), (last_tasks, last_files, last_memory) = samples[1], samples[-1]
     assert last_tasks <= tasks + 1
-    assert last_files <= files + 2  # the store's pool may open one more connection, to a file and its log
+    assert last_files <= files + 1
     assert last_memory <= 1.05 * memory
