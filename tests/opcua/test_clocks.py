@@ -184,3 +184,24 @@ def test_a_tag_counts_as_failed_since_the_message_before():
     bad = ua.DataValue(ua.Variant(1.0), ua.StatusCode(ua.StatusCodes.BadSensorFailure))
     Item(feed, "air", "s=air", Timeline(clock)).notify(bad, clock)
     assert [(reading.time, reading.value.status) for reading in feed.readings] == [(10, "bad_input")]
+
+
+@pytest.mark.parametrize("levels", [3, 5, 8])
+def test_a_coarse_tag_that_meets_an_old_reading_by_chance_is_no_replay(levels):
+    """Its stamps are whole seconds, and after the step every tenth value is what it was 40 s before."""
+    clock = ServerClock()
+    timeline = Timeline(clock)
+    for now in range(150):
+        stamp = now - 40 * (now >= 100)
+        clock.receive(now, now)
+        placed = timeline.place(stamp, fingerprint=(stamp + (now >= 100 and now % 10 != 0)) % levels)
+    assert placed == Placed(now)
+
+
+def test_a_replay_with_several_readings_under_each_stamp_is_still_one():
+    clock = ServerClock()
+    timeline = Timeline(clock)
+    for tick in range(1200):
+        measured = tick - 162 * (tick >= 400)
+        clock.receive(tick / 4, tick / 4)
+        assert bool(timeline.place(measured // 4, fingerprint=measured).doubt) == (tick >= 400)

@@ -108,6 +108,25 @@ async def test_tags_that_are_late_from_the_start_are_never_valid(service, second
     assert plc.written("Lod") == []
 
 
+@pytest.mark.parametrize("steady_for", [0, 3600])
+async def test_a_tag_that_comes_back_late_from_an_outage_is_not_taken_for_steady(service, steady_for):
+    """We were watching 20 minutes ago, or have seen a later reading, so it is not the present value."""
+    async with Plc(PLANT) as plc:
+        await plc.set(PLANT, plc.now() - timedelta(seconds=steady_for))
+        await plc.put(FOUR_TAGS[0], PLANT[FOUR_TAGS[0]])
+        async with service(plc) as api:
+            right = (await api.shows(status="valid"))["value"]
+            api.relay.flowing.clear()
+            await api.shows(status="stale")
+            await plc.put(TAG, PLANT[TAG] + 0.1, time=plc.now() - timedelta(minutes=20))
+            await api.relay.cut()
+            api.relay.flowing.set()
+            await until(lambda: says(api, TAG), timeout=8)
+            await plc.put(TAG, PLANT[TAG])
+            await api.shows(value=right)
+    assert len(set(plc.written("Lod"))) == 1
+
+
 async def says(api, words):
     return words in ((await api.latest())["reason"] or "")
 

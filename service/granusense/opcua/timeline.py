@@ -32,7 +32,15 @@ class _Lateness:
     since: float = inf  # the stamp at which they did
     contradictions: int = 0
     went_back: bool = False
-    replayed: bool = False
+    # Readings under a stamp that we remember, with the same value and with another.
+    matches: int = 0
+    clashes: int = 0
+    compared: float = -inf  # the last such stamp
+
+    @property
+    def replayed(self) -> bool:
+        """A coarse value under a coarse stamp may match by chance."""
+        return self.matches > 0 and self.clashes < self.matches + PROOF
 
 
 class Timeline:
@@ -51,18 +59,23 @@ class Timeline:
         self._lateness: _Lateness | None = None
         self._doubted: tuple[float, float] | None = None  # the last reading's lag, and when it was sent
         self._seen = self._was_on_time = False
+        self._fingerprint: int | None = None  # of the last reading
+        self._watched_until = -inf  # the end of the last session
 
     def resume(self, clock: ServerClock) -> None:
+        self._watched_until = max(self._watched_until, self._clock.sent)
         self._clock, self._seen, self.found_old = clock, False, False
 
     def place(self, stamp: float | None, fingerprint: int = 0) -> Placed:
         """Equal values have equal fingerprints."""
         clock, first, self._seen = self._clock, not self._seen, True
+        changed, self._fingerprint = self._fingerprint not in (None, fingerprint), fingerprint
         if stamp is None:
             self._doubted = None
             return Placed(clock.sent, dated=not first)
         lag = clock.published - stamp
-        if first and not (self._doubted and lag - self.error > self._limit):
+        still_late = self._doubted and lag - self.error > self._limit
+        if first and not still_late and not (changed and self._was_overdue(stamp)):
             return self._place_found(stamp, lag, fingerprint)
         if stamp == self._newest_stamp and not self._doubted:  # sent again, not measured again
             return self._newest if clock.sent - self._newest.time <= LATE else Placed(clock.sent, dated=False)
@@ -104,6 +117,12 @@ class Timeline:
         self._newest_stamp = stamp
         self._newest = Placed(clock.steady(stamp) if datable else clock.sent, datable)
         return self._newest
+
+    def _was_overdue(self, stamp: float) -> bool:
+        """Whether a change with this stamp should have reached the last session, by any known clock."""
+        error = max(0.0, self.error, self._clock.declared_lag, *self._clock.errors)
+        due = self._clock.steady(stamp + error) + self._limit + self.sampling
+        return due < self._watched_until and self._old_timestamps != "clock"
 
     def _too_late(self, placed: Placed, late: float) -> Placed:
         # A round figure, so that the reason does not change with every reading.
@@ -149,7 +168,10 @@ class Timeline:
         lateness.went_back |= stamp < self._newest_stamp - JITTER
         if lateness.went_back and (place := bisect_right(self._history, (stamp + 0.001,))):
             around = list(self._history)[place - 1 : place + 1]
-            lateness.replayed |= abs(stamp - around[0][0]) <= 0.001 and fingerprint == around[0][1]
+            if abs(stamp - around[0][0]) <= 0.001 and stamp != lateness.compared:
+                lateness.compared = stamp
+                lateness.matches += fingerprint == around[0][1]
+                lateness.clashes += fingerprint != around[0][1]
             lateness.contradictions += all(fingerprint != seen for _, seen in around)
         return lateness
 
