@@ -98,6 +98,14 @@ async def test_max_age_fires_on_a_tag_that_is_stamped_at_each_read(service, monk
             await api.shows(status="valid")
 
 
+async def test_late_tags_that_change_seldom_are_not_valid_before_their_first_change(service):
+    async with Plc(PLANT) as plc:
+        await plc.set(COMMERCIAL_ROWS[0], plc.now() - timedelta(minutes=20))
+        async with service(plc) as api:
+            await until(lambda: says(api, "tags have not changed"))
+            assert plc.written("Lod") == []
+
+
 @pytest.mark.parametrize("seconds", [40, 1200, 7200])
 async def test_tags_that_are_late_from_the_start_are_never_valid(service, seconds):
     async with Plc(PLANT) as plc, late(plc, COMMERCIAL_ROWS[0], seconds), service(plc) as api:

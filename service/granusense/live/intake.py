@@ -110,7 +110,8 @@ class Intake:
     def _record(self, reading: Reading, until: float) -> None:
         name, time, value, dated = reading
         if isinstance(value, float):
-            stuck = self.holds.note(name, value, until)
+            # The value that is found on connecting may have stood still, or been on its way, for long.
+            stuck = self.holds.note(name, value, time if dated and name not in self.holds.since else until)
             if name in self._watches:
                 value = self._watches[name].judge(time, value, dated, until)
             value = stuck or value

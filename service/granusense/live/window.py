@@ -61,7 +61,7 @@ class ProbeWindow:
         size = [_size(step) for step in steps[-1:]]
         self._latest.extend(size)
         usual = sorted(self._steps) if len(self._steps) >= FEWEST_STEPS else [0.0]
-        lull = LULL**2 * max(self._latest, default=0) < usual[len(usual) // 2]
+        lull = LULL**2 * sum(self._latest) / STILL_SCANS < usual[len(usual) // 2]
         self._still.append(still := lull or any(_is_still(step, usual[len(usual) // 4]) for step in steps))
         self._last_step = [] if still else size
         if not still:
