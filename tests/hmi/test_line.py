@@ -117,9 +117,15 @@ async def test_a_fouled_probe_shows_the_fallback_and_withholds_the_rest(page, pl
             size = await page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
             assert size == [width, height]
 
-        await plc.set({"Spectrum": clean.tolist()})
-        drawn = page.locator("svg[aria-label='Dv50 trend'] .line")
-        await expect(drawn).to_have_attribute("d", re.compile("M.*M"))  # with a gap
+        async def drawn_with_a_gap():
+            """The stored trend may merge the readings on both sides into one point, so more are sent."""
+            await plc.set({"Spectrum": (clean + random.normal(0, 1e-3)).tolist()})
+            return re.search(
+                "M.*M", await page.locator("svg[aria-label='Dv50 trend'] .line").get_attribute("d")
+            )
+
+        random = np.random.default_rng(0)
+        await until(drawn_with_a_gap)
 
 
 NOTE_THE_LOSS = """() => new MutationObserver(() => {
