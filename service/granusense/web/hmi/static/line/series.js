@@ -78,6 +78,7 @@ function fromStore(point, joined) {
     highest: [Date.parse(point.max_time), point.max],
     lower: point.lower,
     upper: point.upper,
+    interrupted: point.interrupted,
     joined,
   };
 }
