@@ -196,3 +196,34 @@ def test_check_reads_the_newest_file(tmp_path, model_files, simulated):
 )
 def test_mistakes(tmp_path, changes, expected):
     assert expected in refusal("check", write_toml(tmp_path / "s.toml", folder_only(tmp_path, **changes)))
+
+
+async def test_text_scans_are_read_and_other_files_are_named(
+    model_files, models, simulated, tmp_path, spectra
+):
+    async with serving(tmp_path, folder_only(model_files)) as api:
+        await ready(api)
+        (spectra / "1.spa").write_bytes(b"Spectral Data File\r\n\0")
+        assert "1.spa: this is a Thermo OMNIC file" in (await api.shows(status="bad_input"))["reason"]
+        save(spectra / "2.csv", simulated[0])
+        await api.shows(
+            estimate=pytest.approx(models["lod-nir"].predict({}, spectrum_of(simulated[0]))["lod"].estimate)
+        )
+
+
+async def test_the_sample_of_a_file_is_taken_and_not_its_reference(
+    model_files, models, simulated, tmp_path, spectra
+):
+    scan = {x: y for x, y in simulated[0].items() if x[0].isdigit()}
+    blocks = (
+        f"##TITLE={title}\n##XUNITS=NM\n##NPOINTS=256\n##XYPOINTS=(XY..XY)\n"
+        + "".join(f"{x}, {y * gain}\n" for x, y in scan.items())
+        + "##END=\n"
+        for title, gain in (("PROCESSED SPECTRUM", 1), ("DARK SPECTRUM", -1), ("REFERENCE SPECTRUM", -2))
+    )
+    async with serving(tmp_path, folder_only(model_files)) as api:
+        await ready(api)
+        (spectra / "s.jdx").write_text(f"##TITLE=scan\n##DATA TYPE=LINK\n{''.join(blocks)}##END=\n")
+        await api.shows(
+            estimate=pytest.approx(models["lod-nir"].predict({}, list(scan.values()))["lod"].estimate)
+        )

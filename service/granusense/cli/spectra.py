@@ -7,7 +7,7 @@ import typer
 
 def spectra(
     files: Annotated[
-        list[Path], typer.Argument(help="OPUS, SPC, JCAMP-DX or .dpt files or tables; or folders or globs.")
+        list[Path], typer.Argument(help="OPUS, SPC, JCAMP-DX or x,y files or tables; or folders or globs.")
     ],
     details: Annotated[bool, typer.Option("--details", help="Add time, unit and signal columns.")] = False,
 ) -> None:

@@ -2,10 +2,13 @@
 
 import glob
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from granusense.errors import UserError
+from granusense.files.instruments.foreign import why_unreadable
 
 # Hidden files, and the lock files of office programs.
 _SKIPPED = (".", "~$")
@@ -25,14 +28,31 @@ def _matches(pattern: Path, wanted: Callable[[Path], bool]) -> list[Path]:
         if pattern.exists() and not pattern.is_dir():
             return [pattern]
         places = [pattern] if pattern.is_dir() else _glob(pattern)
-        files = [file for place in places for file in _files_in(place) if wanted(file)]
+        found = {file: wanted(file) for place in places for file in _files_in(place)}
     except OSError as error:
         raise UserError(f"{error.filename or pattern}: {error.strerror}") from error
     if not places:
         raise UserError(f"{pattern}: No such file or directory; check the path")
+    files = [file for file in found if found[file]]
+    skipped = "; ".join(_kinds(sorted(found.keys() - files)))
     if not files:
-        raise UserError(f"{pattern}: there is no file of a kind that can be read here; check the path")
+        raise UserError(
+            f"{pattern}: there is no file of a kind that can be read here{skipped and ', only '}{skipped}; "
+            "check the path"
+        )
+    if skipped:
+        sys.stderr.write(f"{pattern}: skipped {skipped}\n")
     return sorted(files, key=_natural_order)
+
+
+def _kinds(files: list[Path]) -> Iterator[str]:
+    """One file of each ending, with what is known against it."""
+    by_ending = defaultdict(list)
+    for file in files:
+        by_ending[file.suffix.lower()].append(file)
+    for first, *others in by_ending.values():
+        more = f" and {len(others):,} more like it" if others else ""
+        yield f"{first.name}{more} ({why_unreadable(first) or 'neither a table nor a spectrum'})"
 
 
 def _glob(pattern: Path) -> list[Path]:

@@ -32,16 +32,16 @@ class Measured:
 
 
 def is_data_file(path: Path) -> bool:
-    return is_instrument_file(path) or path.suffix.lower() in TABLE_SUFFIXES
+    return path.suffix.lower() in TABLE_SUFFIXES or is_instrument_file(path)
 
 
 def read_spectra(
     paths: Sequence[Path], options: SpectraOptions, timed: bool, batch_header: str | None = None
 ) -> list[Measured]:
     """Times are worked out only if `timed`, so that an ambiguous one matters only where it is used."""
-    tables = [path for path in paths if not is_instrument_file(path)]
-    files = [path for path in paths if is_instrument_file(path)]
-    scans = [scan for path in track(files, "Reading spectra") for scan in read_scans(path)]
+    files = dict.fromkeys(filter(is_instrument_file, paths))
+    tables = [path for path in paths if path not in files]
+    scans = [scan for path in track(list(files), "Reading spectra") for scan in read_scans(path)]
     seconds: Array = np.full(len(scans), np.nan)
     dated = [index for index, scan in enumerate(scans) if scan.time and timed]
     zoned = True

@@ -5,13 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from granusense.errors import UserError
+from granusense.files.instruments import columns
 from granusense.files.instruments.dpt import read_dpt
+from granusense.files.instruments.foreign import why_unreadable
 from granusense.files.instruments.jcamp import read_jcamp
 from granusense.files.instruments.opus import read_opus
 from granusense.files.instruments.scan import BackgroundError, Scan
 from granusense.files.instruments.spc import read_spc
 
-__all__ = ["MAX_BYTES", "BackgroundError", "Scan", "is_instrument_file", "read_scans"]
+__all__ = [
+    "MAX_BYTES",
+    "BackgroundError",
+    "Scan",
+    "has_instrument_ending",
+    "is_instrument_file",
+    "read_scans",
+]
 
 MAX_BYTES = 200_000_000
 
@@ -23,18 +32,26 @@ _READERS: dict[str, Reader] = {
 }
 
 
-def is_instrument_file(path: Path) -> bool:
+def has_instrument_ending(path: Path) -> bool:
     return _reader_for(path) is not None
+
+
+def is_instrument_file(path: Path) -> bool:
+    """A text file may also be a table, which only its content tells."""
+    return has_instrument_ending(path) or (_is_text(path) and columns.runs_down_the_rows(path))
 
 
 def read_scans(path: Path) -> list[Scan]:
     """Every spectrum in the file, and at least one."""
-    reader = _reader_for(path)
-    if reader is None:
-        endings = ", ".join(f".{ending}" for ending in _READERS)
+    reader = columns.read_columns if _is_text(path) else _reader_for(path)
+    if reader is None and not why_unreadable(path):
+        endings = ", ".join([*(f".{ending}" for ending in _READERS), *columns.ENDINGS])
         raise UserError(f"{path}: the name of an instrument file ends in {endings} or, for OPUS, a number")
     try:
-        scans = reader(path, _content(path))
+        content = _content(path)
+        if (why := why_unreadable(path, content)) or reader is None:
+            raise UserError(why)
+        scans = reader(path, content)
     except UserError as error:
         raise type(error)(f"{path}: {error}") from error
     except OSError as error:
@@ -49,6 +66,10 @@ def read_scans(path: Path) -> list[Scan]:
 def _reader_for(path: Path) -> Reader | None:
     ending = path.suffix[1:].lower()
     return read_opus if ending.isdecimal() else _READERS.get(ending)
+
+
+def _is_text(path: Path) -> bool:
+    return path.suffix.lower() in columns.ENDINGS
 
 
 def _content(path: Path) -> bytes:

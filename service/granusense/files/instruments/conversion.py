@@ -13,13 +13,14 @@ from granusense.errors import UserError
 from granusense.files.instruments import Scan, is_instrument_file, read_scans
 from granusense.files.paths import expand
 from granusense.files.progress import track
+from granusense.files.spectra import is_data_file
 from granusense.files.spectral_table import DETAILS, scan_groups
-from granusense.files.table import TABLE_SUFFIXES, Table, read_table
+from granusense.files.table import Table, read_table
 from granusense.files.time_columns import time_columns
 
 
 def read_on_one_axis(patterns: Iterable[Path], timed: bool = False) -> list[Scan]:
-    paths = expand(patterns, lambda path: is_instrument_file(path) or _is_table(path))
+    paths = expand(patterns, is_data_file)
     names = Counter(path.name for path in paths)
     scans: list[Scan] = []
     for path in track(paths, "Reading spectra"):
@@ -40,10 +41,6 @@ def csv_rows(scans: Sequence[Scan], details: bool) -> Iterator[list[object]]:
     for scan in scans:
         facts = (scan.time and scan.time.isoformat(), _unit(scan), scan.signal) if details else ()
         yield [scan.source, *facts, *(None if isnan(value) else value for value in scan.values.tolist())]
-
-
-def _is_table(path: Path) -> bool:
-    return path.name.lower().endswith(tuple(TABLE_SUFFIXES))
 
 
 def _rows_of(table: Table, timed: bool) -> list[Scan]:

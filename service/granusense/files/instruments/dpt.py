@@ -19,9 +19,9 @@ def read_dpt(path: Path, content: bytes) -> list[Scan]:
     lines = _data_lines(text)
     check_length(len(lines))
     rows = _cells(lines)
-    table = np.array([_numbers(number, row, width=len(rows[min(rows)])) for number, row in rows.items()])
+    table = np.array([numbers(number, row, width=len(rows[min(rows)])) for number, row in rows.items()])
     if text.rstrip("\r\n \t") == text and text.replace('"', "").endswith(lines[max(lines)]):
-        _check_last_value([row[-1] for row in rows.values()])
+        check_last_value([row[-1] for row in rows.values()])
     return [Scan.checked(path.name, table[:, 0], values) for values in table[:, 1:].T]
 
 
@@ -50,7 +50,7 @@ def _cells(lines: dict[int, str]) -> dict[int, list[str]]:
     return {number: line.replace(",", ".").split(separator) for number, line in lines.items()}
 
 
-def _numbers(line: int, cells: list[str], width: int) -> list[float]:
+def numbers(line: int, cells: list[str], width: int) -> list[float]:
     if len(cells) != max(width, 2):
         raise damaged(f"line {line} has {len(cells)} of {max(width, 2)} columns")
     try:
@@ -59,7 +59,7 @@ def _numbers(line: int, cells: list[str], width: int) -> list[float]:
         raise damaged(f'line {line} holds "{" ".join(cells)[:40]}", which is not all numbers') from None
 
 
-def _check_last_value(column: list[str]) -> None:
+def check_last_value(column: list[str]) -> None:
     """Without a line break after it, only its length shows that the last value is whole."""
     *others, last = (len(cell.partition(".")[2]) for cell in column)
     if last < max(*others, 1):

@@ -16,23 +16,11 @@ import numpy as np
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
 from granusense.files.instruments.jcamp_table import Lines, read_pairs, read_runs
-from granusense.files.instruments.scan import MICROMETRES, Scan, check_length, damaged
+from granusense.files.instruments.labels import SIGNALS, UNITS, meaning, of_samples
+from granusense.files.instruments.scan import Scan, check_length, damaged
 from granusense.files.instruments.text import decode
 
 _TABLES = ("XYDATA", "XYPOINTS")
-_UNITS = {
-    r"1/cm|cm\^?-1|wavenumbers?(\((1/cm|cm-1)\))?": "cm-1",
-    r"nm|nanomet(er|re)s?|wavelength\(nm\)": "nm",
-    r"[uµ]m|microns?|micromet(er|re)s?|wavelength\([uµ]m\)": MICROMETRES,
-}
-_SIGNALS = {
-    r"a|au|abs|absorbance(units)?|log(10)?\(?1/[rt]\)?|-log\(?[rt]\)?": "absorbance",
-    r"t|transmittance|transmission": "transmittance",  # some programs write percent under this label too
-    r"r|reflectance|reflection": "reflectance",
-    r"%?(t|transmittance|transmission)(\(?%\)?)?": "percent-transmittance",
-    r"%?(r|reflectance|reflection)(\(?%\)?)?": "percent-reflectance",
-    r"kubelka-?munk": "Kubelka-Munk",
-}
 _MOMENT = re.compile(
     r"(\d+) *[/-] *(\d+) *[/-] *(\d+)[ T]+(\d+): ?(\d+)(?:[:.] ?(\d+)(\.\d+)?)? *(Z|[+-]\d\d(?::?\d\d)?)?"
 )
@@ -55,24 +43,31 @@ class _Block:
         text = self.labels.get(label, "").lower()
         if not text or text.startswith(("arbitrary", "unknown")):
             return None
-        return next((word for form, word in known.items() if re.fullmatch(form, text.replace(" ", ""))), text)
+        return meaning(text, known) or text
+
+    @property
+    def title(self) -> str:
+        """Or what the data type says, where that names a dark or reference scan."""
+        kind = re.search("dark|reference|background", self.labels.get("DATATYPE", "").lower())
+        return kind[0] if kind else self.labels.get("TITLE", "")
 
 
 def read_jcamp(path: Path, content: bytes) -> list[Scan]:
+    blocks = [block for block in _blocks(decode(content)) if block.labels.keys() & _TABLES]
+    if not blocks:
+        raise UserError("it holds no JCAMP-DX spectrum (##XYDATA or ##XYPOINTS); save it with one")
     scans = [
         Scan.checked(
             path.name,
             *_points_and_values(block),
-            block.word("XUNITS", _UNITS),
-            block.word("YUNITS", _SIGNALS),
+            block.word("XUNITS", UNITS),
+            block.word("YUNITS", SIGNALS),
             _time(block.labels),
         )
-        for block in _blocks(decode(content))
-        if block.labels.keys() & _TABLES
+        for block in blocks
     ]
-    if not scans:
-        raise UserError("it holds no JCAMP-DX spectrum (##XYDATA or ##XYPOINTS); save it with one")
-    return scans
+    kept = of_samples([block.title for block in blocks], [scan.signal for scan in scans])
+    return [scans[index] for index in kept]
 
 
 def _blocks(text: str) -> list[_Block]:

@@ -10,9 +10,12 @@ from pyarrow import ArrowException
 from python_calamine import CalamineError
 
 from granusense.errors import UserError
+from granusense.files.instruments.columns import POINTS_JUDGED, heads_an_axis
+from granusense.files.instruments.foreign import START_BYTES, why_unreadable
 from granusense.files.options import FileOptions
 from granusense.files.table import limits
 from granusense.files.table.delimited import read_delimited
+from granusense.files.table.grid import Grid
 from granusense.files.table.table import NoRowsError, Table
 from granusense.files.table.workbook import read_workbook
 
@@ -23,6 +26,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", *_WORKBOOKS)
 def read_table(path: Path, options: FileOptions = FileOptions()) -> Table:  # noqa: B008 (it is frozen)
     try:
         limits.check_size(path, path.stat().st_size)
+        _refuse_foreign(path)
         if path.suffix.lower() in _WORKBOOKS:
             grid = read_workbook(path, options)
         elif path.suffix.lower() == ".parquet":
@@ -35,6 +39,7 @@ def read_table(path: Path, options: FileOptions = FileOptions()) -> Table:  # no
         raise UserError(f"{path}: {error.strerror or error}") from error
     except (ArrowException, BadZipFile, CalamineError, EOFError, csv.Error, zlib.error) as error:
         raise UserError(f"{path}: this cannot be read as a table ({error}); export it again") from error
+    _refuse_spectra_down_the_rows(path, grid)
     return Table.from_grid(path, grid, options)
 
 
@@ -49,3 +54,23 @@ def read_tables(paths: Sequence[Path], options: FileOptions) -> list[Table]:
     if empty and not tables:
         raise empty[0]
     return tables
+
+
+def _refuse_foreign(path: Path) -> None:
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as file:
+            if why := why_unreadable(path, file.read(START_BYTES)):
+                raise UserError(f"{path}: {why}")
+
+
+def _refuse_spectra_down_the_rows(path: Path, grid: Grid) -> None:
+    """Their first point would pass for a header, and each of the others for a spectrum."""
+    if not grid.headers:
+        return
+    corner, cells = grid.headers[0].strip(), grid.columns[0].head(POINTS_JUDGED).text().to_pylist()
+    header, cells = ([], [corner, *cells]) if corner[:1].isdigit() else (grid.headers, cells)
+    if heads_an_axis(header, 0, cells):
+        raise UserError(
+            f"{path}: its spectra run down the rows, but a table needs a row for each sample; save it as "
+            "CSV, which `granusense spectra`, `predict` and spectrum.file read"
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 import structlog
 
 from granusense.config.line import SPECTRUM, SpectrumSection
+from granusense.files.instruments import has_instrument_ending
 from granusense.live.events import Reading
 from granusense.model.spectrum import Spectrum
 from granusense.runtime import clock
@@ -29,7 +30,7 @@ class Arrivals:
         self._listing = Listing(folder, section.pattern)
         self._share = ShareClock(section.max_age)
         self._files: dict[Path, FollowedFile] = {}
-        self._looked = self._latest = -inf
+        self._looked = self._latest = self._measured = -inf
         self._usual_points = 0
 
     def look(self) -> list[Reading]:
@@ -59,6 +60,8 @@ class Arrivals:
             found = file.read(now, self._usual_points)
             if found is None or file.appeared is None or file.appeared < self._latest:
                 continue
+            if not (isinstance(found, Spectrum) or has_instrument_ending(file.path) or self._starved(now)):
+                continue  # a log or a report must not withdraw a good spectrum
             if any(map(file.duplicates, self._files.values())):
                 continue
             if not self._share.is_recent(file.changed, file.modified):
@@ -66,5 +69,8 @@ class Arrivals:
                 continue
             self._latest = file.appeared
             if isinstance(found, Spectrum):
-                self._usual_points = len(found.values)
+                self._usual_points, self._measured = len(found.values), file.appeared
             yield Reading(SPECTRUM, file.appeared, found)
+
+    def _starved(self, now: float) -> bool:
+        return now - self._measured > self._section.max_age

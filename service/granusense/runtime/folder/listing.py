@@ -10,9 +10,12 @@ from stat import S_ISREG
 from typing import NamedTuple
 
 import numpy as np
+import structlog
 
-from granusense.files.instruments import is_instrument_file
+from granusense.files.instruments import has_instrument_ending
 from granusense.runtime import clock
+
+log = structlog.get_logger()
 
 # Some shares do not move a folder's modification time, so an unchanged folder is listed too: it may take
 # this share of the time, and is done at least this often.
@@ -51,11 +54,12 @@ class Listing:
         self._known = np.empty(0, np.int64)  # the names' hashes: eight bytes a file
         self._identity: tuple[int, int] | None = None
         self._modified: int | None = None
-        self._changing = True
+        self._changing, self._has_own_format = True, False
+        self._skipped: set[str] = set()  # the endings that have been reported
         self._listed = self._due = -inf
 
     def newcomers(self, most: int) -> list[Path]:
-        """The newest of the instrument files that were not there before, oldest first."""
+        """The newest of the files that were not there before, oldest first."""
         began, stat = clock.now(), self._folder.stat()
         self.replaced = (stat.st_dev, stat.st_ino) != self._identity
         changed = self.replaced or stat.st_mtime_ns != self._modified
@@ -78,9 +82,21 @@ class Listing:
         return [names[index] for index in new]
 
     def _newest(self, names: Iterable[str], most: int) -> list[Path]:
-        paths = (self._folder / name for name in names if self._wanted(name))
-        dated = ((v.modified, path) for path in paths if is_instrument_file(path) and (v := version_of(path)))
+        paths = [self._folder / name for name in names if self._wanted(name)]
+        others = [path for path in paths if not has_instrument_ending(path)]
+        self._has_own_format |= len(others) < len(paths)
+        # Beside an instrument's own files, text is an export or a log. Without them it may be the spectra.
+        if self._has_own_format:
+            paths = list(filter(has_instrument_ending, paths))
+            self._report_skipped(others)
+        dated = ((v.modified, path) for path in paths if (v := version_of(path)))
         return [path for _, path in reversed(heapq.nlargest(most, dated))]
+
+    def _report_skipped(self, paths: list[Path]) -> None:
+        for path in paths:
+            if (ending := path.suffix.lower()) not in self._skipped and version_of(path):
+                self._skipped.add(ending)
+                log.warning("files like this are skipped; `pattern` chooses the ones to read", file=str(path))
 
     def _wanted(self, name: str) -> bool:
         return not name.startswith((".", "~")) and fnmatchcase(name.casefold(), self._pattern)

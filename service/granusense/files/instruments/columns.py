@@ -1,0 +1,171 @@
+"""Text files whose spectra run down the rows: settings, a header, then a line for each point."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice, pairwise, takewhile
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from granusense.errors import UserError
+from granusense.files.instruments.dpt import check_last_value, numbers
+from granusense.files.instruments.labels import SIGNALS, UNITS, meaning, of_samples
+from granusense.files.instruments.scan import MICROMETRES, Scan, damaged
+from granusense.files.instruments.text import decode
+
+ENDINGS = (".csv", ".tsv", ".txt", ".prn", ".asc", ".xy")
+HEAD_BYTES, HEAD_LINES = 1 << 17, 300
+FEWEST_POINTS, POINTS_JUDGED = 5, 12
+# In nm or cm⁻¹. Row numbers begin lower, and dates and serial days lie higher.
+LEAST_POINT, GREATEST_POINT = 100, 30_000
+
+_NUMBER = r"[+-]?(\d+([.,]\d*)?|\.\d+)([Ee][+-]?\d+)?"
+_POINT = re.compile(rf"\s*{_NUMBER}(\s*[,;|]\s*|\s+)([+-]?[.,]?\d|nan|[,;|\t])", re.IGNORECASE)
+_AXIS = re.compile(
+    r"wave ?(length|number)|wellen(l|zahl)|^\W*(x|wl|wn|lambda|λ|nm|[uµ]m|cm\^?-1|1/cm)(?![\w.])"
+)
+_BRACKETED = re.compile(r"(.*?)\s*[(\[](.*)[)\]]")
+
+
+class Layout(NamedTuple):
+    first: int  # the line of the first point, from 0
+    separator: str | None  # None for spaces
+    header: list[str]  # empty where there is none
+    axis: int  # its column
+
+
+def runs_down_the_rows(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+    except OSError:
+        return False  # whichever reader gets it says why
+    # Only ASCII marks the layout, whatever the encoding.
+    text = head.replace(b"\0", b"").decode("latin-1").lstrip("ÿþï»¿")
+    return _layout(_lines(text)[: HEAD_LINES + POINTS_JUDGED]) is not None
+
+
+def read_columns(path: Path, content: bytes) -> list[Scan]:
+    text = decode(content)
+    lines = _lines(text)
+    if (layout := _layout(lines)) is None:
+        raise UserError("it holds no spectrum with a line for each point")
+    rows = _rows(lines, layout)
+    table = np.array([numbers(line, row, len(rows[layout.first + 1])) for line, row in rows.items()])
+    ends = [row[-1] for row in rows.values()]
+    same_digits = len({len(cell.partition(".")[2]) for cell in ends[:-1]}) == 1
+    if same_digits and "." in ends[0] and max(rows) == len(lines) and text[-1].isdigit():
+        check_last_value(ends)
+    points = table[:, layout.axis]
+    header = (layout.header + [""] * table.shape[1])[: table.shape[1]]
+    columns = []
+    for column in range(layout.axis + 1, table.shape[1]):
+        if not np.array_equal(table[:, column], points):  # some programs repeat the axis for each spectrum
+            if _AXIS.search(header[column].lower()):
+                raise UserError("its spectra have different axes; save each in a file of its own")
+            columns.append(column)
+    signals = [_signal(header[column]) for column in columns]
+    kept = of_samples([header[column] for column in columns], signals)
+    unit = _unit(header[layout.axis])
+    return [Scan.checked(path.name, points, table[:, columns[index]], unit, signals[index]) for index in kept]
+
+
+def heads_an_axis(header: Sequence[str], column: int, cells: Sequence[str]) -> bool:
+    """Whether the column that begins with these cells is the axis. The header may be empty."""
+    name, others = (header[column].strip(), header[column + 1 :]) if header else ("", [])
+    points = _leading_numbers(cells)
+    if name and not _AXIS.search(name.lower()):
+        return False
+    # Sample numbers may look like an axis, under a header that is the real one or that names tags.
+    if _is_axis(_leading_numbers(others)):
+        return False
+    if header and not name and set(np.diff(points)) == {1} and not _leading_numbers(others):
+        return False
+    return _is_axis([1000 * point for point in points] if _unit(name) == MICROMETRES else points, bool(name))
+
+
+def _is_axis(points: list[float], named: bool = False) -> bool:
+    if len(points) < FEWEST_POINTS or not all(LEAST_POINT <= point <= GREATEST_POINT for point in points):
+        return False
+    steps = [after - before for before, after in pairwise(points)]
+    usual = median(steps)
+    return named or (usual != 0 and all(1 / 3 < step / usual < 3 for step in steps))
+
+
+def _leading_numbers(cells: Sequence[str]) -> list[float]:
+    numerals = takewhile(re.compile(rf"\s*{_NUMBER}\s*").fullmatch, cells[:POINTS_JUDGED])
+    return [float(cell.replace(",", ".")) for cell in numerals]
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text.replace('"', ""))
+
+
+def _layout(lines: list[str]) -> Layout | None:
+    """A setting may begin with a number too, but the points come several in a row."""
+    filled = list(islice(((n, line) for n, line in enumerate(lines) if line.strip(",;| \t")), HEAD_LINES))
+    start = 0
+    while start < len(filled):
+        run = list(takewhile(_POINT.match, (line for _, line in filled[start : start + POINTS_JUDGED])))
+        if len(run) >= FEWEST_POINTS:
+            return _layout_at(filled[start][0], filled[start - 1][1] if start else "", run)
+        start += len(run) + 1
+    return None
+
+
+def _layout_at(first: int, above: str, run: list[str]) -> Layout | None:
+    spaced = re.search(r"[^,\s]\s+[^,\s]", run[0])
+    separator = next((mark for mark in ";|\t" if mark in run[0].strip()), None if spaced else ",")
+    rows = [_cells(line, separator) for line in run]
+    header = [cell.strip() for cell in above.lstrip("#").rstrip(",;| \t").split(separator)]
+    if separator is None:
+        header = re.findall(r"[^\s(\[]+(?:\s*[(\[].*?[)\]])?", above.lstrip("#"))
+    if (
+        len(header) < 2
+        or header[0].endswith((":", "="))
+        or (separator is None and len(header) != len(rows[0]))
+    ):
+        header = []
+    axis = next((index for index, name in enumerate(header[:2]) if _AXIS.search(name.lower())), 0)
+    cells = [row[axis] for row in rows if axis < len(row)]
+    return Layout(first, separator, header, axis) if heads_an_axis(header, axis, cells) else None
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    """With decimal points."""
+    line = line.strip().rstrip(",;| \t")
+    return (line if separator == "," else line.replace(",", ".")).split(separator)
+
+
+def _rows(lines: list[str], layout: Layout) -> dict[int, list[str]]:
+    """By line number. Text may follow the last point, but no point may follow that."""
+    rows, ended = {}, 0
+    for number, line in enumerate(lines[layout.first :], layout.first + 1):
+        if not line.strip(",;| \t"):
+            continue
+        if not re.match(rf"\s*{_NUMBER}\s*([,;|\t]|$|\s[+-]?[.,]?\d)", line):
+            ended = ended or number
+        elif not ended:
+            rows[number] = _cells(line, layout.separator)
+        elif _POINT.match(line):
+            raise damaged(f"line {ended} is no point, but more points follow it")
+    return rows
+
+
+def _parts(label: str) -> tuple[str, ...]:
+    """Such as "Wavelength" and "nm"."""
+    return found.groups() if (found := _BRACKETED.fullmatch(label)) else (label, "")
+
+
+def _unit(label: str) -> str | None:
+    words = [*_parts(label)[::-1], *re.split(r"[\s_]+|(?<=[a-z]{2})/", label.lower())[::-1]]
+    return next(filter(None, (meaning(word.replace("⁻¹", "-1"), UNITS) for word in words)), None)
+
+
+def _signal(label: str) -> str | None:
+    """A single letter may as well be a sample's name."""
+    name, unit = _parts(label)
+    forms = (label, f"{name}%" if "%" in unit else name, unit)
+    return next(filter(None, (meaning(form, SIGNALS) for form in forms if len(form) > 1)), None)
