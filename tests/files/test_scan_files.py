@@ -107,6 +107,8 @@ def test_a_table_of_tags_is_no_spectrum(tmp_path, text):
     [
         (points() + "1700\n", "line 13 has 1 of 2 columns"),
         (points() + "1700,overflow\n", 'line 13 holds "1700 overflow"'),
+        ("1050,\n" + points(), "line 1 has 1 of 2 columns"),
+        (points("1.{n:02}0;{y}").replace("0.", "0,"), "without thousands separators"),
         (points() + "second scan\n" + points(), "line 13 is no point"),
         (points() + points(), "its axis does not rise or fall"),
         (points("{x},{y:.4f}")[:-3], "may be cut short"),

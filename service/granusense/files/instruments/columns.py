@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, pairwise, takewhile
 from pathlib import Path
-from statistics import median
+from statistics import median, mode
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,8 @@ FEWEST_POINTS, POINTS_JUDGED = 5, 12
 LEAST_POINT, GREATEST_POINT = 100, 30_000
 
 _NUMBER = r"[+-]?(\d+([.,]\d*)?|\.\d+)([Ee][+-]?\d+)?"
-_POINT = re.compile(rf"\s*{_NUMBER}(\s*[,;|]\s*|\s+)([+-]?[.,]?\d|nan|[,;|\t])", re.IGNORECASE)
+_ROW = re.compile(rf"\s*{_NUMBER}\s*([,;|\t]|$|\s[+-]?[.,]?\d)")  # a point, though perhaps a damaged one
+_POINT = re.compile(rf"\s*{_NUMBER}(\s*[,;|]\s*|\s+)[+-]?[.,]?\d")
 _AXIS = re.compile(
     r"wave ?(length|number)|wellen(l|zahl)|^\W*(x|wl|wn|lambda|λ|nm|[uµ]m|cm\^?-1|1/cm)(?![\w.])"
 )
@@ -53,7 +54,8 @@ def read_columns(path: Path, content: bytes) -> list[Scan]:
     if (layout := _layout(lines)) is None:
         raise UserError("it holds no spectrum with a line for each point")
     rows = _rows(lines, layout)
-    table = np.array([numbers(line, row, len(rows[layout.first + 1])) for line, row in rows.items()])
+    width = mode(map(len, rows.values()))
+    table = np.array([numbers(line, row, width) for line, row in rows.items()])
     ends = [row[-1] for row in rows.values()]
     same_digits = len({len(cell.partition(".")[2]) for cell in ends[:-1]}) == 1
     if same_digits and "." in ends[0] and max(rows) == len(lines) and text[-1].isdigit():
@@ -108,16 +110,18 @@ def _layout(lines: list[str]) -> Layout | None:
     filled = list(islice(((n, line) for n, line in enumerate(lines) if line.strip(",;| \t")), HEAD_LINES))
     start = 0
     while start < len(filled):
-        run = list(takewhile(_POINT.match, (line for _, line in filled[start : start + POINTS_JUDGED])))
+        run = list(takewhile(_ROW.match, (line for _, line in filled[start : start + POINTS_JUDGED])))
         if len(run) >= FEWEST_POINTS:
-            return _layout_at(filled[start][0], filled[start - 1][1] if start else "", run)
+            above = filled[start - 1][1] if start else ""
+            return _layout_at(filled[start][0], above, run) if any(map(_POINT.match, run)) else None
         start += len(run) + 1
     return None
 
 
 def _layout_at(first: int, above: str, run: list[str]) -> Layout | None:
-    spaced = re.search(r"[^,\s]\s+[^,\s]", run[0])
-    separator = next((mark for mark in ";|\t" if mark in run[0].strip()), None if spaced else ",")
+    point = next(filter(_POINT.match, run)).strip()
+    spaced = re.search(r"[^,\s]\s+[^,\s]", point)
+    separator = next((mark for mark in ";|\t" if mark in point), None if spaced else ",")
     rows = [_cells(line, separator) for line in run]
     header = [cell.strip() for cell in above.lstrip("#").rstrip(",;| \t").split(separator)]
     if separator is None:
@@ -145,7 +149,7 @@ def _rows(lines: list[str], layout: Layout) -> dict[int, list[str]]:
     for number, line in enumerate(lines[layout.first :], layout.first + 1):
         if not line.strip(",;| \t"):
             continue
-        if not re.match(rf"\s*{_NUMBER}\s*([,;|\t]|$|\s[+-]?[.,]?\d)", line):
+        if not _ROW.match(line):
             ended = ended or number
         elif not ended:
             rows[number] = _cells(line, layout.separator)

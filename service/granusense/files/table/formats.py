@@ -1,6 +1,7 @@
 """Reads a table in whichever format its name says."""
 
 import csv
+import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -69,8 +70,9 @@ def _refuse_spectra_down_the_rows(path: Path, grid: Grid) -> None:
         return
     corner, cells = grid.headers[0].strip(), grid.columns[0].head(POINTS_JUDGED).text().to_pylist()
     header, cells = ([], [corner, *cells]) if corner[:1].isdigit() else (grid.headers, cells)
-    if heads_an_axis(header, 0, cells):
+    ungrouped = [re.sub(r"^(\d\d?)[\s,.'](?=\d{3}\b)", r"\1", cell) for cell in cells]
+    if heads_an_axis(header, 0, cells) or (not header and heads_an_axis(header, 0, ungrouped)):
         raise UserError(
             f"{path}: its spectra run down the rows, but a table needs a row for each sample; save it as "
-            "CSV, which `granusense spectra`, `predict` and spectrum.file read"
+            "CSV without thousands separators, which `granusense spectra`, `predict` and spectrum.file read"
         )
