@@ -102,7 +102,7 @@ def _leading_numbers(cells: Sequence[str]) -> list[float]:
 
 
 def _lines(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text.replace('"', ""))
+    return text.replace('"', "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _layout(lines: list[str]) -> Layout | None:
