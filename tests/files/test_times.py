@@ -121,3 +121,56 @@ def test_instrument_times_and_excel_days_follow_the_same_rules():
     assert_array_equal(from_excel_days(days, options, str).seconds, [moment.timestamp() - 2, np.nan])
     with pytest.raises(UserError, match="not between"):
         from_excel_days(days * 1e6, options, str)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "Tuesday, January 13th, 2026 at 10:00 a.m.",
+        "13.01.2026 10:00 Uhr",
+        "Di., 13.01.2026 10:00 Uhr",
+        "mar. 13 janv. 2026 10h00",
+        "13 de enero de 2026 10:00:00 a. m.",
+        "13-gen-2026 10.00.00",
+        "20260113 100000",
+        "20260113100000",
+        "20260113T100000Z",
+        "20260113T1100+0100",
+        "2026-01-13_10-00-00",
+        "2026-01-13 11:00:00 GMT+1",
+        "2026-01-13 15:30 (UTC+5:30)",
+        "2026-01-13 11:00:00 +0100 CET",
+        "2026-01-13T11:00+01:00[Europe/Berlin]",
+        "13.01.2026 11:00:00 MEZ",
+        "13-JAN-26 10.00.00.000000 AM",
+        "13/Jan/2026:10:00:00:000",
+        "DT#2026-01-13-10:00:00",
+        "Tue Jan 13 11:00:00 CET 2026",
+        "Tue Jan 13 2026 11:00:00 GMT+0100 (Central European Standard Time)",
+    ],
+)
+def test_other_spellings(times, cell):
+    assert_array_equal(times("", cell).seconds, [np.nan, utc("2026-01-13T10:00")])
+
+
+@pytest.mark.parametrize(
+    ("cells", "zone", "expected"),
+    [
+        (["2026-10-25 02:30 CET", "2026-10-25 02:30 CEST"], None, ["2026-10-25T01:30", "2026-10-25T00:30"]),
+        (["2026-01-13 10:00 CST"], "Asia/Shanghai", ["2026-01-13T02:00"]),
+        (["2026-01-13 10:00 IST"], "Asia/Kolkata", ["2026-01-13T04:30"]),
+        (["2026-01-13 10:00 SGT"], "Asia/Singapore", ["2026-01-13T02:00"]),
+        (["2026-07-13 10:00 CET"], "Etc/GMT-1", ["2026-07-13T09:00"]),
+    ],
+)
+def test_an_abbreviation_gives_the_offset(times, cells, zone, expected):
+    assert times(*cells, time_zone=zone).seconds.tolist() == list(map(utc, expected))
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [("2026-01-13 10:00 CST", {}), ("2026-01-13 10:00 CST", BERLIN), ("2026-07-13 10:00 CET", BERLIN)],
+)
+def test_an_ambiguous_or_contradicted_abbreviation_asks_for_the_zone(times, cell, options):
+    with pytest.raises(UserError, match=r"line 2.*set time_zone"):
+        times(cell, **options)
