@@ -108,10 +108,9 @@ def test_quality_headers(plant, header, good):
 
 
 @pytest.mark.parametrize("header", ["Flags", "Q"])
-def test_a_column_that_looks_like_quality_is_pointed_out(plant, header):
+def test_quality_under_a_short_header(plant, header):
     plant.write("h.csv", f"tag,time,value,{header}", (f"TT,{at(m)},{m},{192 * (m != 10)}" for m in range(30)))
-    plant.values(9, 10)
-    assert f'tags.quality = "{header}"' in plant.said
+    assert plant.values(9, 10) == [9]
     assert plant.values(9, 10, quality=header) == [9]
     assert "no quality column" in plant.refusal(quality="absent")
 
@@ -122,8 +121,17 @@ def test_a_single_table_respects_quality(plant):
     assert list(plant.join(recipe)["TT"]) == [20, 22]
 
 
-def test_a_time_column_for_each_tag_is_refused(plant):
-    plant.write("h.csv", "Timestamp,TT,RH Time,RH", (f"{at(m)},{m},{at(3 * m)},{3 * m}" for m in range(30)))
+@pytest.mark.parametrize("header", ["Timestamp,TT,RH Time,RH", "Time 1,TT,Time 2,RH"])
+def test_each_tag_is_on_its_own_time_column_and_ends_with_it(plant, header):
+    rows = (f"{at(m)},{m}," + (f"{at(3 * m)},{3 * m}" if m < 6 else ",") for m in range(30))
+    plant.write("h.csv", header, rows)
+    joined = plant.join(plant.recipe([10, 25], columns=["TT", "RH"]))
+    assert joined[["TT", "RH"]].to_numpy().tolist() == [[10, 9]]
+    assert "the export of RH had ended" in plant.said
+
+
+def test_a_time_column_that_is_no_tags_is_refused(plant):
+    plant.write("h.csv", "Timestamp,TT,Started,RH", (f"{at(m)},{m},{at(0)},{3 * m}" for m in range(30)))
     assert "different times" in plant.refusal(columns=["TT", "RH"])
     assert "different times" in plant.refusal(columns=["RH"])
 
@@ -252,3 +260,127 @@ def test_ids_in_a_table_match_only_in_full(plant):
     plant.write("s.csv", f"S,{POINTS}", (f"{name},{spectrum(3)}" for name in ("12.5", "B9/7", "")))
     assert list(plant.join(recipe)["S"]) == [12.5]
     assert "1 of 3 spectra belong" in plant.said
+
+
+def flagged(plant, shape, header, good, bad):
+    """A recipe for readings of which that of minute 10 has the `bad` cells."""
+    head, name = ("tag,time,value", "TT,") if shape == "long" else ("time,TT", "")
+    rows = [f"{name}{at(m)},{m},{bad if m == 10 else good}" for m in range(30)]
+    recipe = plant.recipe([9, 10])
+    if shape == "table":
+        plant.write("lab.csv", f"Batch,lod,Drawn,TT,{header}", (f"B1,1,{row}" for row in rows[9:11]))
+        recipe["tags"] = {"columns": ["TT"]}
+    else:
+        plant.write("h.csv", f"{head},{header}", rows)
+    return recipe
+
+
+SHAPES = pytest.mark.parametrize("shape", ["long", "wide", "table"])
+
+
+@SHAPES
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        ("IsGood", "1", "0"),
+        ("IsBad", "FALSE", "TRUE"),
+        ("Forced", "", "x"),
+        ("Good,Questionable,Substituted", "True,False,False", "True,False,True"),
+        ("Quality,Questionable", "Good,0", "Good,1"),
+        ("Quality,OPCQuality", "0,192", "1,0"),
+        ("Quality,Status", "Good,Running", "Bad,Stopped"),
+    ],
+)
+def test_flagged_readings_are_missing(plant, shape, header, good, bad):
+    assert list(plant.join(flagged(plant, shape, header, good, bad))["TT"]) == [9]
+
+
+@pytest.mark.parametrize("shape", ["wide", "table"])
+@pytest.mark.parametrize(("word", "good", "bad"), [("_Q", 192, 216), (".IsBad", 0, 1), (" Good", 1, 0)])
+def test_a_tags_own_flag_spoils_only_that_tag(plant, shape, word, good, bad):
+    assert list(plant.join(flagged(plant, shape, f"TT{word}", good, bad))["TT"]) == [9]
+    assert list(plant.join(flagged(plant, shape, f"RH,RH{word}", f"1,{good}", f"1,{bad}"))["TT"]) == [9, 10]
+
+
+@SHAPES
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [
+        ("Flags", "0", "4"),
+        ("State", "OK", "Suspect"),
+        ("StatusCode", "0", "2147483648"),
+        ("Qualité", "A", "B"),
+    ],
+)
+def test_unclear_quality_is_asked_about(plant, shape, header, good, bad):
+    recipe = flagged(plant, shape, header, good, bad)
+    if (shape, header) != ("long", "StatusCode"):
+        assert f'tags.quality = "{header}"' in refusal("join", write_toml(plant.folder / "r.toml", recipe))
+    recipe["tags"] |= {"quality": header, "good_quality": [good]}
+    assert list(plant.join(recipe)["TT"]) == [9]
+    recipe["tags"] |= {"quality": []}
+    assert list(plant.join(recipe)["TT"]) == [9, 10]
+
+
+@pytest.mark.parametrize("shape", ["wide", "table"])
+@pytest.mark.parametrize(
+    ("header", "usual", "other"),
+    [
+        ("Status", "Running", "Stopped"),
+        ("Status", "1", "2"),
+        ("Machine status", "OK", "Alarm"),
+        ("validation", "0", "1"),
+        ("Spray flag", "0", "1"),
+        ("Q", "900", "1200"),
+        ("Speed", "192", "190"),
+        ("Other", "1", "Bad"),
+        ("Flags", "0", "0"),
+    ],
+)
+def test_other_columns_are_no_quality(plant, shape, header, usual, other):
+    assert list(plant.join(flagged(plant, shape, header, usual, other))["TT"]) == [9, 10]
+
+
+def test_a_long_export_asks_for_each_column_that_it_cannot_tell(plant):
+    rows = (f"TT,{at(m)},{at(99)},{m},{'n' if m == 10 else 'j'}" for m in range(30))
+    plant.write("h.csv", "Messstelle,Erfasst,Exportiert,Istwert,Prüfung", rows)
+    message = plant.refusal()
+    assert all(
+        key in message for key in ('tags.name_column = "Messstelle"', "tags.value_column", "tags.time")
+    )
+    keys = {"name_column": "Messstelle", "value_column": "Istwert", "time": "Erfasst"}
+    assert plant.values(9, 10, quality_column="Prüfung", good_quality=["j"], **keys) == [9]
+    assert 'no quality column "Test"' in plant.refusal(quality_column="Test", **keys)
+
+
+def test_typed_values_hold_numbers_and_the_batch(plant):
+    header, batch = "Point,Logged,Value_Int,Value_Real,Value_Text", f"B,{at(0)},NULL,NULL,B1"
+    plant.write("h.csv", header, batch, (f"TT,{at(m)},NULL,{m}.5,NULL" for m in range(30)))
+    recipe = plant.recipe([10])
+    recipe["tags"]["batch"] = "B"
+    assert list(plant.join(recipe)["TT"]) == [10.5]
+    plant.write("h.csv", header, (f"TT,{at(m)},0,{m}.5," for m in range(30)))
+    assert "tags.value_column" in plant.refusal()
+    assert plant.values(10, value_column="Value_Real") == [10.5]
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "expected"),
+    [
+        ("Datum,Uhrzeit", "%d.%m.%Y,%H:%M:%S", 70),
+        ("Date,UTC Time", "%m/%d/%Y,%H:%M:%S", 10),
+        ("Logged (UTC+2)", "%Y%m%d %H%M%S", 130),
+    ],
+)
+def test_times_are_found_by_their_cells_in_the_zone_of_their_header(plant, header, form, expected):
+    plant.write("h.csv", f"{header},TT", (f"{at(m, form)},{m}" for m in range(200)))
+    recipe = plant.recipe([10], time_zone="Europe/Berlin")
+    recipe["data"]["time_zone"] = "UTC"
+    assert list(plant.join(recipe)["TT"]) == [expected]
+
+
+def test_a_lab_without_a_zone_is_in_utc_only_if_nothing_else_fits(plant):
+    plant.write("h.csv", "Time (UTC),TT", (f"{at(m)},{m}" for m in range(30)))
+    assert plant.values(10) == [10]
+    plant.write("h.csv", "Time (UTC),TT", (f"{at(m)},{m}" for m in range(-90, 30)))
+    assert "set data.time_zone" in plant.refusal()

@@ -21,6 +21,7 @@ from granusense.files.samples import Layout, batch_phases, read_samples, read_ta
 from granusense.files.spectra import Measured, is_data_file, read_spectra
 from granusense.files.spectral_table import AVERAGE, row_spectra
 from granusense.files.table import Table, read_tables
+from granusense.files.time_columns import read_times
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.high_shear.run import Run, tag_units
 from granusense.model.inputs import Inputs, Runtime, Samples, SpectrumInput, Tag, stack
@@ -98,12 +99,16 @@ class _Join:
         zoned = {}
         self._drawn: Array = np.zeros(len(table))
         if recipe.data.time:
-            drawn = table.times(recipe.data.time)
+            drawn = read_times(table, recipe.data.time)
             self._drawn, zoned["data"] = drawn.seconds, drawn.zoned
         if recipe.tags.file:
             exports = read_tables(expand(recipe.tags.file, is_data_file), recipe.tags)
             history = play_history(exports, recipe.tags, self._inputs, self._buffer)
             self._notes, zoned["tags"] = history.notes, history.zoned
+            one_is_zoned = len(set(zoned.values())) > 1
+            if one_is_zoned and history.fits_only_unshifted(self._drawn, recipe.tags.max_gap):
+                zoned = dict.fromkeys(zoned, True)
+                self._notes.append("times that name no zone are read as UTC: in no other do the files meet")
             running = map(self._buffer.batches.at, self._drawn[calibrating & np.isfinite(self._drawn)])
             seen = {batch for batch in running if isinstance(batch, Batch) and batch.id and batch.start_seen}
             if seen:

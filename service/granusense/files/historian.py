@@ -1,7 +1,8 @@
 """Historian exports, long or wide, as each tag's readings."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,15 +12,21 @@ from granusense.files.codes import code
 from granusense.files.options import HistorianOptions
 from granusense.files.quality import Quality, is_quality_header
 from granusense.files.readings import Readings
+from granusense.files.settings import suggestion
 from granusense.files.table import Table, Texts, column_key
-from granusense.files.tag_names import tag_key
-from granusense.files.time_columns import refuse_separate_times, time_columns
+from granusense.files.tag_names import bare, find_tag, tag_key
+from granusense.files.time_columns import export_clock, own_clocks, read_times, refuse_separate_times
 from granusense.files.times import Times, from_excel_days
 from granusense.model.inputs import HUGE
 
 # The headers that historians use, most specific first.
 NAME_COLUMNS = ("VarName", "tag", "tag name", "tagname", "tag path", "tagpath", "path", "variable", "name")
-VALUE_COLUMNS = ("VarValue", "value")
+OTHER_NAME_COLUMNS = ("point", "point name", "pointname", "item", "item id", "itemid", "node id", "nodeid")
+VALUE_COLUMNS = ("VarValue", "value", "wert", "valeur", "valor", "valore", "tag value", "tagvalue")
+# A database keeps a column for each type, and fills one of them.
+_TYPES = "int|integer|long|float|double|real|num|numeric|string|str|text|bool|boolean"
+_TYPED_VALUE = re.compile(f"(?:{_TYPES})val(?:ue)?|val(?:ue)?(?:{_TYPES})")
+_NULL = ("", "null", r"\n")
 # What PI and others write in a cell in place of a value.
 NO_VALUE = (
     "i/o timeout",
@@ -45,67 +52,158 @@ class Export:
     notes: tuple[str, ...] = ()
 
 
+def _name_column(table: Table, options: HistorianOptions) -> str:
+    return table.first_of(filter(None, (options.name_column, *NAME_COLUMNS, *OTHER_NAME_COLUMNS)))
+
+
+def _value_columns(table: Table, options: HistorianOptions) -> list[str]:
+    if usual := table.first_of(filter(None, (options.value_column, *VALUE_COLUMNS))):
+        return [usual]
+    return [column for column in table.columns if _TYPED_VALUE.fullmatch(bare(column))]
+
+
 def is_long(table: Table, options: HistorianOptions) -> bool:
-    return all(
-        (table.first_of(NAME_COLUMNS), table.first_of(VALUE_COLUMNS), time_columns(table, options.time))
+    return bool(
+        _name_column(table, options) and _value_columns(table, options) and export_clock(table, options.time)
     )
 
 
 def tags_in(table: Table, options: HistorianOptions) -> list[str]:
-    return table.distinct(table.first_of(NAME_COLUMNS))[0] if is_long(table, options) else table.columns
+    return table.distinct(_name_column(table, options))[0] if is_long(table, options) else table.columns
 
 
-def read_export(
+def refuse_unknown_columns(table: Table, options: HistorianOptions, tag: str) -> None:
+    """For a tag that was not found: if a cell names it, this is a long export with unusual headers."""
+    for column in table.columns:
+        if not table.first_text(column).lstrip("-+").replace(",", "").replace(".", "").isdecimal() and (
+            find_tag(tag, table.distinct(column)[0], table.path)
+        ):
+            others = ", ".join(other for other in table.columns if other != column)
+            fixes = {
+                f'tags.name_column = "{column}"': column_key(_name_column(table, options))
+                != column_key(column),
+                "tags.value_column to the column that holds the value": not _value_columns(table, options),
+                "tags.time to the column that holds the time": not export_clock(table, options.time),
+            }
+            raise UserError(
+                f'{table.path}: this is a long export, with "{tag}" in the column "{column}"; set '
+                f"{' and '.join(fix for fix, needed in fixes.items() if needed)} (the others are {others})"
+            )
+
+
+def read_exports(
     table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
-) -> Export:
-    """The tags are given by their whole names."""
-    return (_read_long if is_long(table, options) else _read_wide)(table, options, is_text, quality)
+) -> list[Export]:
+    """One for each time column of the file. The tags are given by their whole names."""
+    if is_long(table, options):
+        return [_read_long(table, options, is_text, quality)]
+    return _read_wide(table, options, is_text, quality)
 
 
 def _read_long(
     table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
 ) -> Export:
-    name_column, value_column = table.first_of(NAME_COLUMNS), table.first_of(VALUE_COLUMNS)
+    for named in filter(None, (options.name_column, options.value_column)):
+        if named not in table:
+            raise UserError(f'{table.path}: there is no column "{named}"; {suggestion(named, table.columns)}')
+    name_column, value_columns = _name_column(table, options), _value_columns(table, options)
+    clock = export_clock(table, options.time)
     table = table.take(table.text(name_column) != "$RT_COUNT$")
     names, which = table.distinct(name_column)
     keys = np.array([tag_key(name) for name in names], dtype=str)
     is_marker = np.strings.startswith(keys, "$rt ")
-    times, marks = _times(table, options), is_marker[which]
+    times, marks = _times(table, clock, options), is_marker[which]
     # What is logged in the second of a start belongs to the new run.
     starts = np.nextafter(np.floor(times.seconds), -np.inf)
     stops = np.where((keys == tag_key("$RT_ON$"))[which], starts, times.seconds)[marks]
 
     table, which, seconds = table.take(~marks), which[~marks], times.seconds[~marks]
-    codes = quality.columns(table, [value_column], "long").get(value_column)
-    good = {text: quality.good(table, codes, measured=not text) for text in set(is_text.values())}
+    codes = quality.columns(table, value_columns[:1], "long", [name_column, *value_columns, *clock])
+    good = {
+        text: quality.good(table, codes[value_columns[0]], measured=not text)
+        for text in set(is_text.values())
+    }
     # Only the measurements say what the decimal mark is: batch 2027.01 does not.
     measured = np.isin(keys, [tag_key(name) for name, text in is_text.items() if not text])[which]
-    numbers = np.full(len(table), np.nan)
-    numbers[measured] = table.take(measured).judged_by([value_column, "Time_ms"]).numbers(value_column)
+    numbers, sources = np.full(len(table), np.nan), _sources(table, value_columns)
+    for column, holds in sources.items():
+        rows = measured & holds
+        numbers[rows] = table.take(rows).judged_by([column, "Time_ms"]).numbers(column)
     tags = {}
     for name, text in is_text.items():
         if (rows := (keys == tag_key(name))[which]).any():
-            values = table.take(rows).text(value_column) if text else numbers[rows]
+            values = _texts(table, sources, rows) if text else numbers[rows]
             tags[name] = _readings(seconds[rows], values, good[text][rows])
     return Export(tags, Times(seconds, times.zoned), stops, frozenset(keys[~is_marker].tolist()))
 
 
+def _sources(table: Table, columns: list[str]) -> dict[str, Mask]:
+    """The rows whose value each column holds."""
+    if len(columns) == 1:
+        return {columns[0]: np.ones(len(table), dtype=bool)}
+    sources = {}
+    for column in columns:
+        texts, rows = table.distinct(column)
+        sources[column] = np.array([text.lower() not in _NULL for text in texts], dtype=bool)[rows]
+    if (several := sum(holds.astype(int) for holds in sources.values()) > np.ones(len(table))).any():
+        raise UserError(
+            f"{table.place(int(several.argmax()))}: more than one of {', '.join(columns)} is filled; "
+            "set tags.value_column to the column that holds the value"
+        )
+    return sources
+
+
+def _texts(table: Table, sources: dict[str, Mask], rows: Mask) -> Texts:
+    own = table.take(rows)
+    return np.select([holds[rows] for holds in sources.values()], [*map(own.text, sources)], "")
+
+
 def _read_wide(
     table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
-) -> Export:
+) -> list[Export]:
     headers = {tag_key(column): column for column in table.columns}
     columns = {name: headers[tag_key(name)] for name in is_text if tag_key(name) in headers}
-    times, clock = _times(table, options), time_columns(table, options.time)
-    refuse_separate_times(table, columns.values(), () if options.time or len(clock) > 1 else clock)
+    clock = export_clock(table, options.time)
+    own = own_clocks(table, columns.values(), clock)
+    sharing = [column for column in columns.values() if column not in own]
+    refuse_separate_times(table, sharing, () if options.time or len(clock) > 1 else clock)
     table = table.judged_by(column for name, column in columns.items() if not is_text[name])
-    qualities = quality.columns(table, list(columns.values()), "wide")
+    qualities = quality.columns(table, list(columns.values()), "wide", [*clock, *own.values()])
+    groups: dict[tuple[str, ...], dict[str, str]] = {} if own else {tuple(clock): {}}
+    for name, column in columns.items():
+        groups.setdefault((own[column],) if column in own else tuple(clock), {})[name] = column
+    exports = []
+    for timing, tags in groups.items():
+        # Each tag's columns end with its last reading.
+        rows = np.any([table.filled(c) for c in (*timing, *tags.values())], axis=0) if own else None
+        part = table if rows is None else table.take(rows)
+        exports.append(_on_one_clock(part, [*timing], tags, qualities, options, is_text, quality))
+    if len(exports) > 1:  # a batch or phase is logged seldom, and holds while anything else is
+        log = np.concatenate([export.times.seconds for export in exports])
+        exports = [
+            replace(e, times=Times(log, e.times.zoned)) if all(map(is_text.get, e.tags)) else e
+            for e in exports
+        ]
+    return exports
+
+
+def _on_one_clock(
+    table: Table,
+    clock: list[str],
+    columns: dict[str, str],
+    qualities: dict[str, list[str]],
+    options: HistorianOptions,
+    is_text: Mapping[str, bool],
+    quality: Quality,
+) -> Export:
+    times = _times(table, clock, options)
     empty = options.empty or ("missing" if _on_a_grid(table, times.seconds, clock) else "unchanged")
     tags = {}
     for name, column in columns.items():
         good = quality.good(table, qualities.get(column), measured=not is_text[name])
         rows = table.filled(column) | (empty == "missing")
-        if column in qualities:
-            rows |= ~good & table.filled(qualities[column])
+        for flags in qualities[column] if not rows.all() else ():
+            rows |= ~quality.good(table, [flags], measured=not is_text[name]) & table.filled(flags)
         values = table.text(column) if is_text[name] else table.numbers(column)
         tags[name] = _readings(times.seconds[rows], values[rows], good[rows])
     other = "unchanged" if empty == "missing" else "missing"
@@ -131,16 +229,19 @@ def _readings(times: Array, values: Array | Texts, good: Mask) -> Readings:
     return Readings(times, codes[which], good & ~np.isin(np.strings.lower(codes), NO_VALUE)[which])
 
 
-def _times(table: Table, options: HistorianOptions) -> Times:
-    if not (columns := time_columns(table, options.time)):
-        raise UserError(f'{table.path}: no column is headed like a time; name it, as in time = "Logged"')
+def _times(table: Table, columns: list[str], options: HistorianOptions) -> Times:
+    if not columns:
+        raise UserError(
+            f"{table.path}: it is not clear which column holds the time; set tags.time to one of "
+            f"{', '.join(table.columns[:20])}, or to a list of a date and a time of day"
+        )
     times = None
     if "Time_ms" in table and not options.time:
         # WinCC's serial day has the milliseconds and no ambiguous date, unless a spreadsheet has rounded it.
         days = table.numbers("Time_ms") / 1e6
         if len(np.unique(days)) >= len(table.distinct(columns[-1])[0]):
             times = from_excel_days(days, options, table.place)
-    times = times or table.times(columns)
+    times = times or read_times(table, columns)
     if (missing := np.isnan(times.seconds)).any():
         fix = "if it is a row of units, remove it" if missing[0] else "correct or remove it"
         raise UserError(f"{table.place(int(missing.argmax()))}: the reading has no time; {fix}")

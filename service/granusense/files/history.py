@@ -8,9 +8,9 @@ import numpy as np
 
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
-from granusense.files.historian import read_export, tags_in
+from granusense.files.historian import read_exports, refuse_unknown_columns, tags_in
 from granusense.files.options import HistorianOptions
-from granusense.files.outages import outages
+from granusense.files.outages import SHORTEST_OUTAGE, outages, usual_gap
 from granusense.files.quality import Quality
 from granusense.files.readings import Readings
 from granusense.files.settings import suggestion
@@ -26,6 +26,14 @@ class History:
     zoned: bool
     notes: list[str]
 
+    def fits_only_unshifted(self, drawn: Array, max_gap: float | None) -> bool:
+        """Whether these times meet the log as they are, and none would if they were in another zone."""
+        reach = max_gap or max(SHORTEST_OUTAGE, usual_gap(self.moments))
+        quarters = [0, *range(-14 * 4, -3), *range(4, 14 * 4 + 1)]
+        shifted = np.add.outer(900 * np.array(quarters), drawn[np.isfinite(drawn)])
+        met = np.searchsorted(self.moments, shifted, "right") > np.searchsorted(self.moments, shifted - reach)
+        return bool(met[0].any() and not met[1:].any())
+
 
 def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inputs, into: Buffer) -> History:
     # Names are looked up in all the exports at once, or two lines' tags could pass for one.
@@ -34,6 +42,8 @@ def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inp
     def whole(name: str) -> str:
         if found := find_tag(name, known, tables[0].path):
             return found
+        for table in tables:
+            refuse_unknown_columns(table, options, name)
         hint = suggestion(name, known)
         raise UserError(
             f'{tables[0].path}: there is no tag "{name}" (`names` gives a tag another name); {hint}'
@@ -45,7 +55,7 @@ def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inp
     batch, phase = (name and whole(name) for name in (options.batch, options.phase))
     is_text = dict.fromkeys(names.values(), False) | {name: True for name in (batch, phase) if name}
     quality = Quality(options)
-    exports = [read_export(table, options, is_text, quality) for table in tables]
+    exports = [export for table in tables for export in read_exports(table, options, is_text, quality)]
     assumptions = [*quality.conclude(), *dict.fromkeys(note for export in exports for note in export.notes)]
     zoned = {export.times.zoned for export in exports if len(export.times.seconds)}
     if len(zoned) > 1:

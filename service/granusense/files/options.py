@@ -32,6 +32,9 @@ class FileOptions(Section):
 
 class HistorianOptions(FileOptions):
     time: TimeColumns | None = None  # where its header is not a usual one
+    name_column: str | None = None  # of a long export, likewise
+    value_column: str | None = None
+    quality_column: str | None = None
     names: dict[str, str] = {}  # the historian's name for each of ours that differs
     batch: str | None = None  # the historian's tags for them
     phase: str | None = None

@@ -1,10 +1,14 @@
 """Finds a tag among a historian's names for them."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from granusense.errors import UserError
 from granusense.files.table import column_key
+
+_UNIT = re.compile(r"\s*[(\[][^(\[]*[)\]]$")
+_VALUE = re.compile("(?:valuey?|pv|wert)$")
 
 
 def find_tag(name: str, known: Iterable[str], path: Path) -> str | None:
@@ -22,3 +26,15 @@ def find_tag(name: str, known: Iterable[str], path: Path) -> str | None:
 
 def tag_key(name: str) -> str:
     return column_key(name).replace("\\", "/")
+
+
+def bare(header: str) -> str:
+    """Without case or punctuation."""
+    return "".join(filter(str.isalnum, column_key(header)))
+
+
+def tag_stems(header: str) -> list[str]:
+    """What its time and quality columns may call a tag: `FBG/TT.Value (°C)` is also `FBG/TT` and `TT`."""
+    name = _UNIT.sub("", tag_key(header))
+    forms = [bare(form) for form in dict.fromkeys((header, name, name.rpartition("/")[2]))]
+    return [stem for stem in dict.fromkeys([*forms, *(_VALUE.sub("", form) for form in forms)]) if stem]

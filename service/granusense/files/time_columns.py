@@ -1,19 +1,33 @@
 """Which of a table's columns say when its rows were measured."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from granusense.errors import UserError
 from granusense.files.options import TimeColumns
 from granusense.files.table import Table, column_key
+from granusense.files.tag_names import bare, tag_stems
+from granusense.files.times import Times
 
 # Most specific first.
 USUAL = ("TimeString", "t_stamp", "timestamp", "time stamp", "datetime", "date time", "date/time", "time")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 _DATE_AND_TIME = re.compile(r"\w+[-./ ]\w+.*[ T]\d\d?:\d\d")
 _NUMBERED_STAMP = re.compile(r"(.*\W)?(t|time) ?stamp\W*\d*\W*")
+_BARE_TIME = re.compile(r"\d\d?:\d\d(:\d\d([.,:]\d+)?)?\W?([A-Za-z. ]*|[-+][\d:]+)")
+_BARE_DATE = re.compile(
+    r"(\w+,? )?\w+([-./ ]) ?\w+\.?(\2|, ) ?\d{2,4}([ T]00:00:00[.0]*)?|20\d\d[01]\d[0-3]\d"
+)
+_STAMP = re.compile(r".*\w+[-./ ]\w+[-./, ].*\d[.:]\d\d[.:]\d\d.*|20\d{6}[ T_]\d{4}.*")
+_TIME_WORD = "(?:date|datum|time|stamp|string|zeit|stempel|uhr|utc|gmt|local|ts)+"
+_TIME_HEADER = re.compile(rf"(?:{_TIME_WORD}|column)\d*")
+_OF_A_TAG = (re.compile(f"(.+?){_TIME_WORD}"), re.compile(f"{_TIME_WORD}(.+)"))
+_STATED_ZONE = re.compile(
+    r"(?:\b|(?<=time)|(?<=stamp))(?:utc|gmt)(?: ?([-+])(\d\d?)(?::?(\d\d))?)?(?:\b|time)"
+)
 
 
 def time_columns(table: Table, named: TimeColumns | None = None) -> list[str]:
@@ -24,6 +38,55 @@ def time_columns(table: Table, named: TimeColumns | None = None) -> list[str]:
     if usual and "date" in table and _TIME_OF_DAY.match(table.first_text(usual)):
         return ["date", usual]
     return [usual] if usual else []
+
+
+def export_clock(table: Table, named: TimeColumns | None) -> list[str]:
+    """An export must have a time, so under any header the only column of times is it."""
+    usual = time_columns(table, named)
+    if named or len(usual) > 1 or (usual and not _BARE_TIME.fullmatch(table.first_text(usual[0]))):
+        return usual
+    tops = {column: table.first_text(column) for column in table.columns}
+    dates = [column for column, top in tops.items() if _BARE_DATE.fullmatch(top)]
+    hours = usual or [column for column, top in tops.items() if _BARE_TIME.fullmatch(top)]
+    if len(dates) == len(hours) == 1:
+        return dates + hours
+    stamps = [column for column, top in tops.items() if _holds_times(column, top)]
+    return stamps if len(stamps) == 1 else usual
+
+
+def own_clocks(table: Table, tags: Iterable[str], clock: Sequence[str]) -> dict[str, str]:
+    """The time column of each tag that has its own: the one named after it, or else the one before it."""
+    stamps = [c for c in table.columns if _holds_times(c, table.first_text(c))]
+    if len(stamps) < 2 or len(clock) > 1:
+        return {}
+    named = {match[1]: c for c in stamps for form in _OF_A_TAG if (match := form.fullmatch(bare(c)))}
+    places = [table.columns.index(column) for column in stamps]
+    alternate = (np.diff([*places, len(table.columns)]) > 1).all()
+    found = {}
+    for tag in tags:
+        before = [c for c, place in zip(stamps, places, strict=True) if place < table.columns.index(tag)]
+        if own := next((named[stem] for stem in tag_stems(tag) if stem in named), None):
+            found[tag] = own
+        elif alternate and before and _TIME_HEADER.fullmatch(bare(before[-1])):
+            found[tag] = before[-1]
+    return found
+
+
+def _holds_times(header: str, top: str) -> bool:
+    if top.isdecimal():  # seconds or milliseconds since 1970, or 20260113100000
+        return len(top) >= 10 and bool(_TIME_HEADER.fullmatch(bare(header)))
+    return bool(_DATE_AND_TIME.match(top) or _STAMP.fullmatch(top))
+
+
+def read_times(table: Table, columns: TimeColumns) -> Times:
+    """In the zone that a header such as `UTC Time` states, if one does."""
+    headers = columns if isinstance(columns, str) else " ".join(columns)
+    if not (stated := _STATED_ZONE.search(column_key(headers))):
+        return table.times(columns)
+    sign, hours, minutes = stated.groups("0")
+    lead = (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
+    times = replace(table, options=table.options.model_copy(update={"time_zone": None})).times(columns)
+    return times if times.zoned else Times(times.seconds - lead, zoned=True)
 
 
 def refuse_separate_times(table: Table, tags: Iterable[str], assumed: Iterable[str] = ()) -> None:
@@ -38,5 +101,6 @@ def refuse_separate_times(table: Table, tags: Iterable[str], assumed: Iterable[s
         if not np.array_equal(table.text(clocks[0]), table.text(other)):
             raise UserError(
                 f'{table.path}: "{clocks[0]}" and "{other}" hold different times; if each tag has its own, '
-                "export a file for each tag, and otherwise remove the column that is not the readings' time"
+                'head it with the tag and "Time" and give the export as tags.file, and otherwise remove '
+                "the column that is not the readings' time"
             )
