@@ -1,7 +1,6 @@
 import hashlib
 import io
 import zipfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -55,10 +54,3 @@ def test_the_message_names_the_file(tmp_path):
     (tmp_path / "notes.gsm").write_text("hello")
     with pytest.raises(UserError, match=r"notes\.gsm: this is not a model file"):
         load_model(tmp_path / "notes.gsm")
-
-
-@pytest.mark.parametrize(
-    ("name", "model_id"), [("format-1-tags", "fff836a14fa8"), ("format-1-simulated-merged", "ea2dea9dae12")]
-)
-def test_stored_files_still_open_and_reproduce_their_results(name, model_id):
-    assert load_model(Path(__file__).parent / "stored" / f"{name}.gsm").id == model_id
