@@ -15,7 +15,7 @@ from granusense.files.readings import Readings
 from granusense.files.settings import suggestion
 from granusense.files.table import Table, Texts, column_key
 from granusense.files.tag_names import bare, find_tag, tag_key
-from granusense.files.time_columns import export_clock, own_clocks, read_times, refuse_separate_times
+from granusense.files.time_columns import export_clock, own_clocks, read_times
 from granusense.files.times import Times, from_excel_days
 from granusense.model.inputs import HUGE
 
@@ -108,8 +108,10 @@ def _read_long(
             raise UserError(f'{table.path}: there is no column "{named}"; {suggestion(named, table.columns)}')
     name_column, value_columns = _name_column(table, options), _value_columns(table, options)
     clock = export_clock(table, options.time)
-    table = table.take(table.text(name_column) != "$RT_COUNT$")
     names, which = table.distinct(name_column)
+    if "$RT_COUNT$" in names:
+        table = table.take(which != names.index("$RT_COUNT$"))
+        names, which = table.distinct(name_column)
     keys = np.array([tag_key(name) for name in names], dtype=str)
     is_marker = np.strings.startswith(keys, "$rt ")
     times, marks = _times(table, clock, options), is_marker[which]
@@ -117,7 +119,7 @@ def _read_long(
     starts = np.nextafter(np.floor(times.seconds), -np.inf)
     stops = np.where((keys == tag_key("$RT_ON$"))[which], starts, times.seconds)[marks]
 
-    table, which, seconds = table.take(~marks), which[~marks], times.seconds[~marks]
+    table, which, seconds = table.take(~marks) if marks.any() else table, which[~marks], times.seconds[~marks]
     codes = quality.columns(table, value_columns[:1], "long", [name_column, *value_columns, *clock])
     good = {
         text: quality.good(table, codes[value_columns[0]], measured=not text)
@@ -164,9 +166,7 @@ def _read_wide(
     headers = {tag_key(column): column for column in table.columns}
     columns = {name: headers[tag_key(name)] for name in is_text if tag_key(name) in headers}
     clock = export_clock(table, options.time)
-    own = own_clocks(table, columns.values(), clock)
-    sharing = [column for column in columns.values() if column not in own]
-    refuse_separate_times(table, sharing, () if options.time or len(clock) > 1 else clock)
+    own = own_clocks(table, columns.values(), clock, stated=bool(options.time))
     table = table.judged_by(column for name, column in columns.items() if not is_text[name])
     qualities = quality.columns(table, list(columns.values()), "wide", [*clock, *own.values()])
     groups: dict[tuple[str, ...], dict[str, str]] = {} if own else {tuple(clock): {}}

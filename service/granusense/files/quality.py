@@ -70,8 +70,8 @@ class Quality:
         if self._named is not None:
             return {tag: first + own for tag, own in self._named_columns(table, tags, self._named).items()}
         own, shared = self._by_owner(table, set(map(column_key, [*tags, *known, *first])))
-        head = table.take(np.arange(len(table)) < _GLANCE) if shared else table
-        shared = [c for c in shared if self._is_suspect(c, shape) or _may_be_codes(_codes(head, c))]
+        coded = _may_be_codes(table, shared)
+        shared = [column for column in shared if column in coded or self._is_suspect(column, shape)]
         found = {}
         for tag in tags:
             mine = [column for stem in tag_stems(tag) for column in own.get(stem, ())]
@@ -144,22 +144,25 @@ class Quality:
         return bool(_ABOUT_QUALITY.fullmatch(word) or (shape in _SUSPECT and _SUSPECT[shape].search(word)))
 
     def _is_clear(self, table: Table, column: str, shape: Shape) -> bool:
-        word, codes = self._word(column), _codes(table, column)
+        word = self._word(column)
+        if not (word in _WORDS or _FLAG.fullmatch(word) or shape == "long" or column in self._words):
+            return False
+        codes = _codes(table, column)
         if _FLAG.fullmatch(word):
             return any(codes) and codes <= _YES | _NO
         good = {text for text in codes if self._is_good(text, column)}
         if word in _WORDS:
             return bool(good) or (not self._listed and any(map(_is_named, codes)))
-        if not (shape == "long" or column in self._words) or self._listed:
+        if self._listed:
             return False
         return any(map(_is_named, good)) or (bool(good) and self._is_suspect(column, shape))
 
     def _ask_about(self, table: Table, column: str, shape: Shape, usable: Mask) -> None:
         """Refuses a column that may flag readings which would otherwise be used."""
         texts, rows = table.distinct(column)
-        seen = [texts[index] for index in np.flatnonzero(np.bincount(rows[usable]))]
+        seen = [texts[index] for index in np.flatnonzero(np.bincount(rows[usable]))[: _FEW + 1]]
         codes, word = {code(text).lower() for text in seen}, self._word(column)
-        if len(codes) > _FEW or any(map(_FRACTION.fullmatch, codes)):
+        if len(seen) > _FEW or any(map(_FRACTION.fullmatch, codes)):
             return
         numbers = [int(text) for text in codes if text.isdecimal()]
         if "status" in word and "qual" not in word:  # perhaps the machine's
@@ -185,10 +188,11 @@ class Quality:
         own, shared = defaultdict(list), []
         for column in (column for column in table.columns if column_key(column) not in taken):
             header = bare(column)
-            cuts = range(len(header) - 1, 0, -1) if _ABOUT_QUALITY.search(header) else ()
-            splits = (s for n in cuts for s in ((header[:n], header[n:]), (header[n:], header[:n])))
-            owned = (s for s in splits if s[0] in stems and _ABOUT_QUALITY.fullmatch(s[1]))
-            if not _ABOUT_QUALITY.fullmatch(header) and (found := [*owned]):
+            cuts = range(1, len(header)) if _ABOUT_QUALITY.search(header) else ()
+            splits = [(header[:n], header[n:]) for n in cuts if header[:n] in stems]
+            splits += [(header[n:], header[:n]) for n in cuts if header[n:] in stems]
+            found = [(stem, word) for stem, word in splits if _ABOUT_QUALITY.fullmatch(word)]
+            if found and not _ABOUT_QUALITY.fullmatch(header):
                 self._words[column] = min((word for _, word in found), key=len)
                 for stem, _ in found:
                     own[stem].append(column)
@@ -228,10 +232,16 @@ def _is_named(text: str) -> bool:
     return not text.isdecimal() and status_of(text) is not None
 
 
-def _may_be_codes(codes: set[str]) -> bool:
-    return len(codes) <= _FEW and (
-        codes <= {"", "ok"} or any(_is_usable(text) or _VERDICT.fullmatch(text) for text in codes)
-    )
+def _may_be_codes(table: Table, columns: list[str]) -> set[str]:
+    """By the first rows, so that not every column is read through."""
+    columns = [column for column in columns if not _FRACTION.fullmatch(table.first_text(column))]
+    head = table.take(np.arange(len(table)) < _GLANCE) if columns and len(table) > _GLANCE else table
+    return {
+        column
+        for column in columns
+        if len(codes := _codes(head, column)) <= _FEW
+        and (codes <= {"", "0", "ok"} or any(_is_usable(text) or _VERDICT.fullmatch(text) for text in codes))
+    }
 
 
 def _only_codes(codes: set[str]) -> bool:

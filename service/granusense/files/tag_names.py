@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from granusense.errors import UserError
@@ -28,6 +29,7 @@ def tag_key(name: str) -> str:
     return column_key(name).replace("\\", "/")
 
 
+@lru_cache(4096)
 def bare(header: str) -> str:
     """Without case or punctuation."""
     return "".join(filter(str.isalnum, column_key(header)))

@@ -1,7 +1,7 @@
 """Which of a table's columns say when its rows were measured."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -54,11 +54,22 @@ def export_clock(table: Table, named: TimeColumns | None) -> list[str]:
     return stamps if len(stamps) == 1 else usual
 
 
-def own_clocks(table: Table, tags: Iterable[str], clock: Sequence[str]) -> dict[str, str]:
-    """The time column of each tag that has its own: the one named after it, or else the one before it."""
-    stamps = [c for c in table.columns if _holds_times(c, table.first_text(c))]
-    if len(stamps) < 2 or len(clock) > 1:
+def own_clocks(table: Table, tags: Collection[str], clock: list[str], stated: bool) -> dict[str, str]:
+    """The time column of each tag that has its own. The others must be on the `clock`."""
+    stamps = [
+        column
+        for column in table.columns
+        if _NUMBERED_STAMP.fullmatch(column_key(column)) or _holds_times(column, table.first_text(column))
+    ]
+    if set(map(column_key, stamps)) <= set(map(column_key, clock)):
         return {}
+    own = _paired(table, tags, stamps) if len(stamps) > 1 and len(clock) < 2 else {}
+    refuse_separate_times(table, set(tags) - set(own), () if stated or len(clock) > 1 else clock)
+    return own
+
+
+def _paired(table: Table, tags: Iterable[str], stamps: list[str]) -> dict[str, str]:
+    """Each tag with the time column that is named after it, or else with the one before it."""
     named = {match[1]: c for c in stamps for form in _OF_A_TAG if (match := form.fullmatch(bare(c)))}
     places = [table.columns.index(column) for column in stamps]
     alternate = (np.diff([*places, len(table.columns)]) > 1).all()
@@ -75,7 +86,7 @@ def own_clocks(table: Table, tags: Iterable[str], clock: Sequence[str]) -> dict[
 def _holds_times(header: str, top: str) -> bool:
     if top.isdecimal():  # seconds or milliseconds since 1970, or 20260113100000
         return len(top) >= 10 and bool(_TIME_HEADER.fullmatch(bare(header)))
-    return bool(_DATE_AND_TIME.match(top) or _STAMP.fullmatch(top))
+    return len(top) > 10 and bool(_DATE_AND_TIME.match(top) or _STAMP.fullmatch(top))
 
 
 def read_times(table: Table, columns: TimeColumns) -> Times:
