@@ -62,9 +62,17 @@ class Data:
         return f"{self.table.path.name}, line{'s' * (len(rows) > 1)} {places}{', ...' * (len(rows) > 8)}"
 
 
+def recipe_table(recipe: Recipe) -> Table:
+    """The data file, with what the recipe says about its columns."""
+    units = {recipe.target_columns[name]: target.unit for name, target in recipe.targets.items()}
+    table = read_table(recipe.data.file, recipe.data).with_units(recipe.tags.units | units)
+    spectrum = recipe.spectrum
+    return table.within(spectrum.range, spectrum.unit) if spectrum and spectrum.range else table
+
+
 def load_data(recipe: Recipe) -> Data:
     section = recipe.data
-    table = read_table(section.file, section).with_labels(section.batch, section.phase)
+    table = recipe_table(recipe).with_labels(section.batch, section.phase)
     test = rows_named(table, section.test, "data.test")
     Y, unsieved = reference_values(
         table, recipe.target_columns, recipe.high_shear.sieved if recipe.high_shear else None
@@ -81,7 +89,8 @@ def load_data(recipe: Recipe) -> Data:
         inputs = replace(inputs, phases=_phases(table, joined.phases, inputs.phases, used & ~test))
     simulated = section.simulated or says_simulated(table)
     usable = Dataset(inputs, joined.samples, Y, batches, np.arange(len(table)))[used]
-    data = Data(table, usable, test[used], joined.phases, left_out, joined.notes, simulated, joined.runs)
+    notes = joined.notes + (table.spectrum_notes() if recipe.spectrum and not recipe.spectrum.file else [])
+    data = Data(table, usable, test[used], joined.phases, left_out, notes, simulated, joined.runs)
     if recipe.high_shear and recipe.high_shear.screen:
         refuse_unlearnable(recipe, data)
         return _screened(data, recipe.high_shear.screen)

@@ -8,7 +8,7 @@ import numpy as np
 
 from granusense.calibration.dataset import Dataset
 from granusense.calibration.join import join
-from granusense.calibration.loading import says_simulated
+from granusense.calibration.loading import recipe_table, says_simulated
 from granusense.calibration.recipe import Recipe
 from granusense.calibration.recipe.inputs import DataSection
 from granusense.chemometrics.arrays import Array, Mask
@@ -86,7 +86,7 @@ def rows_of_file(model: Model, path: Path, options: SpectraOptions, section: Dat
 def rows_of_recipe(model: Model, recipe: Recipe) -> Referenced:
     """Its test rows if it names any, and otherwise all that it does not exclude."""
     section = recipe.data
-    table = read_table(section.file, section)
+    table = recipe_table(recipe)
     joined = join(recipe, table)
     try:
         samples = _converted(joined.samples, joined.inputs, model.inputs)
@@ -119,6 +119,7 @@ def _references(model: Model, table: Table, headed: dict[str, str]) -> Array:
     """From the columns that the model was calibrated on, unless this table has them `headed` otherwise."""
     columns = {name: headed.get(name, own) for name, own in reference_columns(model).items()}
     sieved = model.provenance.recipe.get("high_shear", {}).get("sieved")
+    table = table.with_units({columns[name]: unit for name, unit in model.units.items()})
     Y, _ = reference_values(table, columns, sieved)
     return np.where(np.abs(Y) < HUGE, Y, np.nan)
 

@@ -1,10 +1,11 @@
 """Granulation runs from the rows of a table: materials in numbered columns, and settings."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from math import nan
 
 from granusense.errors import UserError
+from granusense.files.materials import property_unit
 from granusense.files.table import Table, column_key
 from granusense.model.high_shear.materials import Ingredient, Materials
 from granusense.model.high_shear.process import SETTINGS
@@ -37,19 +38,21 @@ def read_runs(table: Table, materials: Materials) -> list[Run] | None:
 def _ingredients(table: Table, slot: str, materials: Materials) -> list[Ingredient | None]:
     names, percent = table.text(f"material_{slot}").tolist(), f"percent_{slot}"
     amounts = zip(table.numbers(percent).tolist(), table.filled(percent), strict=True)
-    measured = _filled_cells(table, materials.properties, f"_{slot}")
+    measured = _filled_cells(table, {name: property_unit(name) for name in materials.properties}, f"_{slot}")
     return [
         Ingredient(name, amount if given else nan, own) if name or given else None
         for name, (amount, given), own in zip(names, amounts, measured, strict=True)
     ]
 
 
-def _filled_cells(table: Table, names: Iterable[str], suffix: str = "") -> list[dict[str, float]]:
+def _filled_cells(table: Table, units: Mapping[str, str], suffix: str = "") -> list[dict[str, float]]:
     """By row. Text becomes NaN, so that a mistyped number is refused and not taken for an empty cell."""
     rows: list[dict[str, float]] = [{} for _ in range(len(table))]
-    for name in names:
+    for name, unit in units.items():
         if (column := name + suffix) in table:
-            for row, value, given in zip(rows, table.numbers(column), table.filled(column), strict=True):
+            for row, value, given in zip(
+                rows, table.numbers(column, unit), table.filled(column), strict=True
+            ):
                 if given:
                     row[name] = float(value)
     return rows

@@ -1,5 +1,6 @@
 """The user's table of materials."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -51,6 +52,11 @@ def read_materials(path: Path, options: FileOptions, wanted: Sequence[str] = ())
     return materials
 
 
+def property_unit(name: str) -> str:
+    """Properties have no stated units: a porosity of 45% is 0.45, unless the name says percent."""
+    return "%" if re.search("%|percent|pct", name, re.IGNORECASE) else "1"
+
+
 def _check(material: Material, properties: tuple[str, ...], earlier: dict[str, Material]) -> None:
     if not material_key(material.name):
         raise UserError("the material has no name; fill it in")
@@ -65,7 +71,7 @@ def _check(material: Material, properties: tuple[str, ...], earlier: dict[str, M
 
 
 def _numbers(table: Table, column: str) -> list[float | None]:
-    values, filled = table.numbers(column), table.filled(column)
+    values, filled = table.numbers(column, property_unit(column)), table.filled(column)
     if (wrong := filled & ~(np.abs(values) < LARGEST_VALUE)).any():
         row = int(wrong.argmax())
         raise UserError(

@@ -78,6 +78,8 @@ def read_samples(
     table: Table, inputs: Inputs, layout: Layout, unit: AxisUnit | None = None, signal: str | None = None
 ) -> TableSamples:
     """A derived tag that has its own column is taken from there; otherwise it is computed as it is live."""
+    units = {name: tag.unit for tag in inputs.tags if (name := tag.name if tag.name in table else tag.source)}
+    table = table.with_units(units | {layout.naming.names.get(name, name): u for name, u in units.items()})
     derived = [index for index, tag in enumerate(inputs.tags) if tag.derived and tag.name not in table]
     names = [tag.source if index in derived else tag.name for index, tag in enumerate(inputs.tags)]
     runs = (read_runs(table, inputs.materials) if inputs.materials else None) or []
@@ -113,7 +115,10 @@ def _aligned(
         return np.empty((len(table), 0)), {}
     spectra = np.full((len(table), len(wanted.axis)), np.nan)
     problems: dict[int, Problem] = {}
-    for rows, group in spectrum_groups(table, unit or wanted.recorded.unit, signal):
+    unit = unit or wanted.recorded.unit
+    used = np.split(wanted.axis.points_in(unit), wanted.breaks)
+    table = table.within([[points.min(), points.max()] for points in used], unit)
+    for rows, group in spectrum_groups(table, unit, signal):
         try:
             spectra[rows] = wanted.align(group)
         except UserError:  # perhaps of a few rows only

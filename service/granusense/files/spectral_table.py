@@ -25,7 +25,12 @@ def scan_groups(table: Table) -> Iterator[tuple[Index, Scan]]:
     signals = _stated(table, SIGNAL, "signal", _SIGNALS)
     for written, signal in dict.fromkeys(zip(units.tolist(), signals.tolist(), strict=True)):
         rows = np.flatnonzero((units == written) & (signals == signal))
-        unit = _UNITS.get(written.lower(), written)
+        unit = _UNITS.get(written.lower(), written) or table.axis_unit
+        if table.axis_unit not in ("", unit):
+            raise UserError(
+                f"{table.place(rows[0])}: the unit is {written}, but the headers say {table.axis_unit}; "
+                "correct one of them"
+            )
         own = values if len(rows) == len(values) else values[rows]
         signal_name = signal.lower() if signal.lower() in _SIGNALS else signal
         yield rows, Scan.in_unit(str(table.path), points, own, unit or None, signal_name or None)
@@ -33,6 +38,8 @@ def scan_groups(table: Table) -> Iterator[tuple[Index, Scan]]:
 
 def spectrum_groups(table: Table, unit: AxisUnit, signal: str | None) -> list[tuple[Index, Spectrum]]:
     """The arguments fill in only what the table does not say."""
+    if spans := getattr(table.options, "range", None):  # a recipe's own files of spectra
+        table = table.within(spans, unit)
     return [(rows, scan.spectrum(unit, signal)) for rows, scan in scan_groups(table)]
 
 

@@ -38,7 +38,7 @@ def find_layout(table: Table, whole_batches: bool, doubts: list[str]) -> Layout:
 def as_written(table: Table, name: str) -> str:
     """The header of the column that the name stands for."""
     table.filled(name)  # refuses a column that is not there
-    return next(column for column in table.columns if column_key(column) == column_key(name))
+    return next((column for column in table.columns if column_key(column) == column_key(name)), name)
 
 
 def _one(table: Table, pattern: re.Pattern[str], role: str, doubts: list[str]) -> str | None:

@@ -58,9 +58,11 @@ def make_plan(table: Table, wishes: Wishes) -> Plan:
     doubts: list[str] = []
     labels = find_layout(table, False, [])
     table = table.with_labels(*labels.columns)
-    numeric = [c for c in table.columns if c not in labels.columns and _holds_numbers(table, c)]
+    asked = [name for name in wishes.tags if name in table.labelled_points]
+    numeric = [c for c in [*table.columns, *asked] if c not in labels.columns and _holds_numbers(table, c)]
     units = _targets(table, wishes, numeric, labels, doubts)
     layout = find_layout(table, not units, doubts)
+    table = table.with_units(units)
     Y = _matrix(table, list(units))
     sampled = np.isfinite(Y).all(axis=1)
     learning = sampled & ~rows_named(table, layout.test, "data.test")
@@ -71,7 +73,7 @@ def make_plan(table: Table, wishes: Wishes) -> Plan:
             f'{table.path}: "{clash[0]}" is a target or holds no readings, so it cannot be a --tag'
         )
     tags, unused = [], {}
-    for column in (c for c in table.columns if c not in units and c not in layout.columns):
+    for column in (c for c in [*table.columns, *asked] if c not in units and c not in layout.columns):
         role = role_of(column)
         if column in named:
             tags.append(column)
@@ -90,11 +92,13 @@ def make_plan(table: Table, wishes: Wishes) -> Plan:
             "add it to the tags of both the recipe and service.toml"
         )
 
-    spectrum = _spectrum(table, wishes.unit, doubts) if units and table.has_spectra else None
+    spectrum = _spectrum(table, wishes.unit, doubts) if units and table.has_spectra and not asked else None
+    doubts += table.spectrum_notes() if units and not asked else []
     if not tags and not spectrum:
         raise UserError(
             f"{table.path}: no column is known to be an input; name each with --tag. "
             f"{_listed([column for column in unused if column in numeric])}"
+            + "".join(f"; {note}" for note in table.spectrum_notes())
         )
     inputs = np.hstack([_matrix(table, tags), *([table.spectra[1]] if spectrum else [])])
     complete = sampled & np.isfinite(inputs).all(axis=1)
@@ -143,7 +147,10 @@ def _targets(
             raise UserError(
                 f"{table.path}: say what to predict, with --target NAME=UNIT. {_listed(likely or numeric)}"
             )
-    units = {column: unit or stated_unit(column) for column, unit in units.items()}
+    units = {
+        column: unit or stated_unit(column) or "%" * bool(table.in_percent(column).any())
+        for column, unit in units.items()
+    }
     doubts += [
         f'"{column}" has no unit; write it under [targets]' for column, unit in units.items() if not unit
     ]

@@ -19,7 +19,7 @@ from granusense.files.options import FileOptions
 from granusense.files.progress import track
 from granusense.files.table import limits
 from granusense.files.table.grid import Column, Grid
-from granusense.files.table.header import HEAD_ROWS, find_header, reach, usual
+from granusense.files.table.header import HEAD_ROWS, TAIL_ROWS, closing_rows, reach, read_header, usual
 
 _SEPARATORS = "\t;|,"  # the comma loses a tie, because it may be a decimal mark
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # strictest first
@@ -38,17 +38,19 @@ def read_delimited(path: Path, options: FileOptions) -> Grid:
 
     reader = csv.reader(lines, delimiter=separator)
     parsed = [(row, reader.line_num) for row in reader]
-    if (found := find_header([row for row, _ in parsed])) is None:
+    if (found := read_header([row for row, _ in parsed])) is None:
         raise UserError(f"{path}: the file is empty")
-    header, header_end = parsed[found]
+    header, header_end = found.names, parsed[found.last][1]
     named = reach(header)
     # Separators may trail the header, the rows or both.
-    fitting = [len(row) for row, _ in parsed[found + 1 :] if 0 < reach(row) <= named <= len(row)]
+    fitting = [len(row) for row, _ in parsed[found.last + 1 :] if 0 < reach(row) <= named <= len(row)]
     width = usual(fitting) or named
-    line_count = content.count(b"\n") - header_end
+    start = sum(map(len, head[:header_end]))
+    end = _end_of_data(content, start, separator, named)
+    line_count = content.count(b"\n", start, end)
     limits.check_shape(path, line_count, width)
 
-    body = pa.py_buffer(content)[sum(map(len, head[:header_end])) :]
+    body = pa.py_buffer(content)[start:end]
     cells, numbers = _read_rows(path, body, separator, width, header_end + 1, line_count)
     if len(cells) < line_count and content.count(b'"') % 2:
         line = numbers[_line_breaks(cells).argmax()]
@@ -57,7 +59,23 @@ def read_delimited(path: Path, options: FileOptions) -> Grid:
     for surplus in columns[named:]:
         if (filled := surplus.filled()).any():
             raise _ragged(path, numbers[filled.argmax()], "more")
+    if found.rows and len(cells) < found.rows:
+        raise UserError(f"{path}: it has {len(cells):,} of its {found.rows:,} rows; export it again")
     return Grid(header[:named], columns[:named], numbers, comma_separated=separator == ",")
+
+
+def _end_of_data(content: bytes, start: int, separator: str, width: int) -> int:
+    """Where any closing lines begin."""
+    ends, tail = [len(content)], list[list[str]]()
+    while ends[-1] > start and len(tail) < TAIL_ROWS:
+        ends.append(max(content.rfind(b"\n", start, ends[-1] - 1) + 1, start))
+        line = content[ends[-1] : ends[-2]]
+        if line.count(b'"') % 2:  # part of a cell of several lines
+            break
+        tail.insert(0, next(csv.reader([line.decode()], delimiter=separator)))
+        if len(tail) == 1 and reach(tail[0]) >= width > 2:
+            break
+    return ends[closing_rows(tail, width)]
 
 
 def _unpacked(path: Path) -> bytes:

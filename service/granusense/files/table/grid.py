@@ -11,7 +11,9 @@ from granusense.chemometrics.arrays import Array, Index, Mask
 
 @dataclass(frozen=True)
 class Column:
-    written: pa.ChunkedArray  # strings; null where a cell is empty or stored as a number
+    written: (
+        pa.ChunkedArray
+    )  # strings; null where a cell is empty or stored as a number, unless that shows as 4.56%
     stored: Array | None = None  # numbers that the format keeps as such; NaN elsewhere
 
     @property

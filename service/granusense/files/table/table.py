@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,17 +19,17 @@ from granusense.files.options import FileOptions, TimeColumns
 from granusense.files.progress import track
 from granusense.files.settings import suggestion
 from granusense.files.table import limits
+from granusense.files.table.axis import Block, choose_blocks, find_blocks, labelled_points
 from granusense.files.table.dates import parse_dates
 from granusense.files.table.grid import Column, Grid, distinct, matches
-from granusense.files.table.header import HEAD_ROWS
+from granusense.files.table.header import HEAD_ROWS, UNIT
 from granusense.files.table.numerals import are_numerals, marks_shown, parse_numbers
 from granusense.files.times import Place, Times, from_clock
+from granusense.model.units import is_fraction, is_percent, split_unit
 
 Texts = NDArray[np.str_]
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "mittelwert"}
-_UNIT = re.compile(
-    r"\[\D*]|%\D*|°\D*|deg ?[CF]|[mk]?(?:bar|Pa|g|W)|[µunm]m|rpm|min|\w+³?/(?:s|min|h|kg|m[3³])"
-)
+_GLANCE = 200  # rows that show the scale of a column
 _MEASURED = re.compile(r"[-+]?\d(?!/[a-z])")
 
 
@@ -41,14 +42,23 @@ def column_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
+def _twice(path: Path, header: str) -> UserError:
+    return UserError(f'{path}: the column "{header}" appears twice; rename or remove one')
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     path: Path
     options: FileOptions
     _grid: Grid  # the whole file, which settles the decimal mark whichever rows are taken
     _named: dict[str, Column]  # by header
-    _spectral: dict[str, Column]
+    _spectral: dict[int, Column]  # by position: those headed with an axis value, or so it seems
     _lines: Index
+    _points: dict[int, str]  # the number in each of their headers
+    _labelled: dict[str, int]  # those such as "1940 nm", which may be asked for by name too
+    axis_unit: str  # if their headers state it
+    _spans: Sequence[Sequence[float]] = ()
+    _units: Mapping[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def from_grid(cls, path: Path, grid: Grid, options: FileOptions) -> "Table":
@@ -56,26 +66,40 @@ class Table:
         headers = [header.strip() for header in grid.headers]
         strings = pa.array(headers, pa.string())
         are_points = are_numerals(strings) & matches(strings, r"\d.*")
+        labelled, unit = labelled_points(headers, are_points)
+        points = labelled or {index: headers[index] for index in np.flatnonzero(are_points).tolist()}
         named: dict[str, Column] = {}
-        spectral: dict[str, Column] = {}
         keys = set()
         empty = np.ones(len(grid.lines), dtype=bool)
         for index, (header, column) in enumerate(zip(headers, grid.columns, strict=True)):
             if header or column.filled().any():
                 name = header or f"column {index + 1}"
-                if column_key(name) in keys:
-                    raise UserError(f'{path}: the column "{name}" appears twice; rename or remove one')
-                keys.add(column_key(name))
-                (spectral if are_points[index] else named)[name] = column
+                if index not in points:
+                    if column_key(name) in keys:
+                        raise _twice(path, name)
+                    keys.add(column_key(name))
+                    named[name] = column
                 if empty.any():
                     empty[empty] = ~column.take(empty).filled()
         if empty.all():
             raise NoRowsError(f"{path}: there are no rows under the header")
-        table = cls(path, options, grid, named, spectral, grid.lines)
+        spectral = {index: grid.columns[index] for index in points}
+        by_label = {column_key(headers[index]): index for index in labelled}
+        table = cls(path, options, grid, named, spectral, grid.lines, points, by_label, unit)
+        if len(set(points.values())) < len(points):
+            table._refuse_repeated_points()
         table = table.take(~empty) if empty.any() else table
         table._refuse_summary_row()
         table._refuse_units_row()
         return table
+
+    def _refuse_repeated_points(self) -> None:
+        """A sieve may share its number with a wavelength, but no two columns of one block may."""
+        headers = list(self._points.values())
+        for block in self._blocks:
+            (header, count), *_ = Counter(headers[index] for index in block.columns).most_common(1)
+            if count > 1:
+                raise _twice(self.path, header)
 
     def _refuse_summary_row(self) -> None:
         """A sum or mean under the data would pass for one more sample."""
@@ -90,7 +114,7 @@ class Table:
         if len(self) < 2:
             return
         tops = [column.head(2).text().to_pylist() for column in self._named.values()]
-        units = [first for first, second in tops if _UNIT.fullmatch(first) and _MEASURED.match(second)]
+        units = [first for first, second in tops if UNIT.fullmatch(first) and _MEASURED.match(second)]
         if units and not any(_MEASURED.match(first) for first, _ in tops):
             raise UserError(f'{self.place(0)}: this is a row of units, such as "{units[0]}"; remove it')
 
@@ -101,7 +125,12 @@ class Table:
 
     @property
     def has_spectra(self) -> bool:
-        return len(self._spectral) > 1
+        return len(self._spectral) > 1 and (bool(self._spans) or any(b.kind != "other" for b in self._blocks))
+
+    @property
+    def labelled_points(self) -> list[str]:
+        """The headers such as "1940 nm", which a recipe may use as tags."""
+        return [self._grid.headers[index].strip() for index in self._labelled.values()]
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -117,10 +146,8 @@ class Table:
         return f"{self.path}, {self._grid.line_word} {self._lines[row]}"
 
     def take(self, rows: Mask) -> "Table":
-        named, spectral = (
-            {header: column.take(rows) for header, column in columns.items()}
-            for columns in (self._named, self._spectral)
-        )
+        named = {header: column.take(rows) for header, column in self._named.items()}
+        spectral = {index: column.take(rows) for index, column in self._spectral.items()}
         return replace(self, _named=named, _spectral=spectral, _lines=self._lines[rows])
 
     def judged_by(self, columns: Iterable[str]) -> "Table":
@@ -132,6 +159,18 @@ class Table:
         """Labels say nothing about the decimal mark: batch 2027.01 is no fraction."""
         keys = {column_key(label) for label in labels if label}
         return self.judged_by(column for column in self.columns if column_key(column) not in keys)
+
+    def with_units(self, units: Mapping[str, str | None]) -> "Table":
+        """The units that columns are wanted in, which say what a percentage is worth."""
+        return replace(self, _units={**self._units, **{column_key(k): u for k, u in units.items() if u}})
+
+    def within(self, spans: Sequence[Sequence[float]], unit: str) -> "Table":
+        """With the ranges that say which block of numbered columns is the spectrum."""
+        if self.axis_unit not in ("", unit):
+            nm = np.array(spans) if unit == "nm" else 1e7 / np.maximum(spans, 1e-9)
+            own = {"nm": nm, "µm": nm / 1000, "cm-1": 1e7 / np.maximum(nm, 1e-9)}[self.axis_unit]
+            spans = np.sort(own).tolist()
+        return self if spans == self._spans else replace(self, _spans=spans)
 
     def filled(self, column: str) -> Mask:
         return self._find(column).filled()
@@ -153,9 +192,45 @@ class Table:
             raise UserError(f"{place}: {column} has {lengths.max():,} characters; shorten it")
         return np.array(texts.to_pylist(), dtype=str)[rows]
 
-    def numbers(self, column: str) -> Array:
-        """NaN where a cell is empty or is not a number."""
-        return self._numbers(self._find(column), column)
+    def numbers(self, column: str, unit: str | None = None) -> Array:
+        """NaN where a cell is empty or is not a number. 4.56% is 4.56, unless the unit is such as g/g."""
+        cells = self._find(column)
+        values = self._numbers(cells, column)
+        if not cells.has_text or (cells.stored is None and not np.isnan(values).any()):
+            return values
+        if not (percent := self.in_percent(column)).any():
+            return values
+        stored = np.isfinite(values) & percent
+        bare = pc.if_else(stored, None, pc.replace_substring_regex(cells.written, r"%\s*$", ""))
+        shown = np.where(percent, self._parse(bare, self._cell(column)), values)
+        shown[stored] = np.asarray(pc.utf8_rtrim(cells.written.filter(stored), "%").cast(pa.float64()))
+        percent &= np.isfinite(shown)
+        wanted = unit or self._units.get(column_key(column))
+        stated = wanted or split_unit(column)[1]  # brackets may also hold a word such as "PV"
+        larger = percent  # the cells that would be too large if a percent sign was lost or added
+        if stated and is_fraction(stated):
+            shown, larger = np.where(percent & ~stored, shown / 100, values), ~percent
+        elif wanted and not is_percent(wanted):
+            self._refuse(column, percent, f"but it is wanted in {wanted}; write it in that unit")
+        known = np.abs(shown) > 0
+        if (known & percent).any() and (known & ~percent).any():
+            ratio = np.abs(shown) / np.median(np.abs(shown[known]))
+            odd = known & np.where(larger, ratio > 30, ratio < 1 / 30)
+            self._refuse(
+                column, odd, "and may be 100 times off, as only some cells have a %; write all alike"
+            )
+        return shown
+
+    def in_percent(self, column: str) -> Mask:
+        """The cells that are written or formatted with a percent sign."""
+        return np.array(
+            pc.ends_with(pc.utf8_rtrim_whitespace(self._find(column).written), "%").fill_null(False)
+        )
+
+    def _refuse(self, column: str, wrong: Mask, problem: str) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise UserError(f'{self.place(row)}: {column} is "{self._find(column).text()[row]}", {problem}')
 
     def times(self, columns: TimeColumns) -> Times:
         names = [columns] if isinstance(columns, str) else columns
@@ -169,28 +244,75 @@ class Table:
 
     @cached_property
     def spectra(self) -> tuple[Array, Array]:
-        """The axis points and the values of the columns whose headers are numbers."""
-        if not self.has_spectra:
-            raise UserError(f"{self.path}: there is no spectrum; head its columns with their axis values")
-        headers = list(self._spectral)
-        cells = pa.chunked_array([headers])
+        """The axis points and the values of the columns that are the spectrum."""
+        chosen = self._chosen
+        points = self._axis[chosen]
+        order = chosen if (np.diff(points) < 0).all() else chosen[np.argsort(points)]
+        whole = np.array_equal(order, np.arange(len(self._axis)))
+        return self._axis[order], (self._values if whole else self._values[order]).T
+
+    def spectrum_notes(self) -> list[str]:
+        """About the numbered columns that are left out of the spectrum."""
+        if len(self._spectral) < 2:
+            return []
+        chosen = self._chosen if self.has_spectra else np.arange(0)
+        others = (block for block in self._blocks if block.columns[0] not in chosen)
+        return [f"the columns headed {self._extent(block)} are not taken as a spectrum" for block in others]
+
+    @cached_property
+    def _axis(self) -> Array:
+        cells = pa.chunked_array([list(self._points.values())])
         # Headers often keep their points above values with decimal commas.
         decimal = None if len(marks_shown([cells])) == 1 else self.options.decimal
-        points = parse_numbers(cells, decimal, self._file_mark, lambda _: f"{self.path}: a header")
-        order = np.arange(len(points)) if (np.diff(points) < 0).all() else np.argsort(points)
-        values = np.empty((len(points), len(self)))
-        for position, index in enumerate(track(order.tolist(), f"Reading the spectra of {self.path.name}")):
-            values[position] = self._numbers(self._spectral[headers[index]], f"point {headers[index]}")
-        return points[order], values.T
+        return parse_numbers(cells, decimal, self._file_mark, lambda _: f"{self.path}: a header")
+
+    @cached_property
+    def _values(self) -> Array:
+        """A row for each numbered column."""
+        values = np.empty((len(self._spectral), len(self)))
+        for row, index in enumerate(track(list(self._spectral), f"Reading the spectra of {self.path.name}")):
+            values[row] = self._numbers(self._spectral[index], f"point {self._points[index]}")
+        return values
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        # An empty column without a header does not set two blocks apart.
+        headed = np.cumsum([bool(header.strip()) for header in self._grid.headers])
+        return find_blocks(self._axis, headed[list(self._spectral)], lambda: self._values.T[:_GLANCE])
+
+    @cached_property
+    def _chosen(self) -> Index:
+        if len(self._spectral) < 2:
+            raise UserError(
+                f"{self.path}: there is no spectrum; head its columns with their axis values, "
+                'all in one form such as "1100" or "1100 nm"'
+            )
+        if chosen := choose_blocks(self._axis, self._blocks, self._spans):
+            return np.sort(np.concatenate([block.columns for block in chosen]))
+        extents = " and ".join(map(self._extent, self._blocks))
+        problem = (
+            f"which columns are the spectrum? Those headed {extents} do not look like one"
+            if self.has_spectra
+            else f"there is no spectrum, as the columns headed {extents} look like particle sizes"
+        )
+        raise UserError(
+            f"{self.path}: {problem}; set spectrum.range in the recipe to the spectrum's first and last "
+            'point, or give the other columns names such as "sieve_850"'
+        )
+
+    def _extent(self, block: Block) -> str:
+        points = self._axis[block.columns]
+        return " to ".join(dict.fromkeys((f"{points.min():g}", f"{points.max():g}")))
 
     @cached_property
     def _by_key(self) -> dict[str, Column]:
-        return {column_key(header): column for header, column in self._named.items()}
+        labelled = {key: self._spectral[index] for key, index in self._labelled.items()}
+        return labelled | {column_key(header): column for header, column in self._named.items()}
 
     def _find(self, column: str) -> Column:
         if column in self:
             return self._by_key[column_key(column)]
-        if column.strip() in self._spectral:
+        if column.strip() in self._points.values():
             raise UserError(
                 f'{self.path}: "{column}" is a number, so it heads a spectral point; give the column a name'
             )

@@ -1,7 +1,9 @@
 """Tables saved in a spreadsheet."""
 
 import zipfile
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,25 +18,36 @@ from granusense.files.progress import track
 from granusense.files.settings import suggestion
 from granusense.files.table import limits
 from granusense.files.table.grid import Column, Grid
-from granusense.files.table.header import HEAD_ROWS, find_header
+from granusense.files.table.header import HEAD_ROWS, TAIL_ROWS, closing_rows, reach, read_header
+from granusense.files.table.percent_cells import percent_cells
 
 
 def read_workbook(path: Path, options: FileOptions) -> Grid:
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(path) if zipfile.is_zipfile(path) else nullcontext() as archive:
+        if archive:
             limits.check_size(path, sum(member.file_size for member in archive.infolist()))
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-        sheet = _choose_sheet(path, workbook, options.sheet)
-        limits.check_shape(path, sheet.height, sheet.width, limits.MAX_SHEET_CELLS)
-        rows = sheet.to_python(preserve_errors=True)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheet = _choose_sheet(path, workbook, options.sheet)
+            limits.check_shape(path, sheet.height, sheet.width, limits.MAX_SHEET_CELLS)
+            rows = sheet.to_python(preserve_errors=True)
+            percent = percent_cells(path, archive, workbook.sheet_names.index(sheet.name))
     head = [[_text(cell) for cell in row] for row in rows[:HEAD_ROWS]]
-    if sheet.start is None or (found := find_header(head)) is None:
+    if sheet.start is None or (found := read_header(head)) is None:
         raise UserError(f'{path}: the sheet "{sheet.name}" is empty')
-    body = rows[found + 1 :]
+    body, top = rows[found.last + 1 :], sheet.start[0] + found.last + 1
+    if body and "" in body[-1]:
+        left = next(index for index in range(sheet.width) if any(row[index] != "" for row in rows))
+        tail = [[_text(cell) for cell in row[left:]] for row in body[-TAIL_ROWS:]]
+        del body[len(body) - closing_rows(tail, reach(found.names) - left) :]
+    percent_rows = defaultdict(list)
+    for row, column in percent:
+        if 0 <= row - top < len(body):
+            percent_rows[column - sheet.start[1]].append(row - top)
     columns = [
-        _column([row[index] for row in body]) for index in track(range(sheet.width), f"Reading {path.name}")
+        _column([row[index] for row in body], percent_rows[index])
+        for index in track(range(sheet.width), f"Reading {path.name}")
     ]
-    return Grid(head[found], columns, sheet.start[0] + found + 2 + np.arange(len(body)), "row")
+    return Grid(found.names, columns, top + 1 + np.arange(len(body)), "row")
 
 
 def _choose_sheet(path: Path, workbook: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
@@ -52,9 +65,12 @@ def _choose_sheet(path: Path, workbook: CalamineWorkbook, wanted: str | None) ->
     return with_data[0] if with_data else load(workbook.sheet_names[0])
 
 
-def _column(cells: Sequence[Any]) -> Column:
+def _column(cells: Sequence[Any], percent: list[int]) -> Column:
     stored = np.array([cell if type(cell) in (int, float) else np.nan for cell in cells], dtype=float)
     written = [None if type(cell) in (int, float) else _text(cell) for cell in cells]
+    for row in percent:
+        if written[row] is None:
+            written[row] = f"{100 * cells[row]:.15g}%"
     return Column(pa.chunked_array([written], pa.string()), stored)
 
 
