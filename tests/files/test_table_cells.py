@@ -156,6 +156,8 @@ def test_sieve_columns_do_not_predict_the_size(tmp_path):
         [([125, 250, 500, 1000], 0.2), (NIR, 0.4)],
         [(NIR, 0.4), "dv50", ([180, 355, 710, 1400, 2000], 20)],
         [(NIR, 0.4), ([2000, 2800, 4000], 20)],
+        [([250, 500, 1000, 1400], 20), (NIR, 0.4)],
+        [(NIR, 0.4), ([2000, 1000, 500], 20)],
         [([5, 10, 15, 30, 45], 60), (NIR, 0.4)],
         [([100, 200, 300, 400], 20), (NIR, 0.4)],
         [(np.geomspace(1, 2000, 60).round(2).tolist(), 2), (NIR, 0.4)],
@@ -178,6 +180,7 @@ def test_the_spectrum_is_told_from_other_numbered_columns(read, blocks):
         [(np.random.default_rng(1).permutation(NIR).tolist(), 0.4)],
         [(sorted(range(900, 1700, 10), key=str), 0.4)],
         [(list(range(400, 1000, 50)), 0.4)],
+        [([666, 1132, 1350], 0.001), ([1630, 1634, 1764, 1784], 0.1)],
     ],
 )
 def test_a_true_spectrum_stays_whole(read, blocks):

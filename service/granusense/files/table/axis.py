@@ -89,9 +89,8 @@ def find_blocks(points: Array, positions: Index, values: Callable[[], Array]) ->
     if max(turns.sum(), apart.sum()) > max(2, len(points) / 4):  # shuffled, so positions say nothing
         order = np.argsort(points)
         steps, apart = np.diff(points[order]), np.zeros_like(apart)
-    else:
-        apart[:-1] |= turns & (np.abs(steps[:-1]) >= np.abs(steps[1:]))
-        apart[1:] |= turns & (np.abs(steps[:-1]) < np.abs(steps[1:]))
+    elif turns.any():
+        apart |= _reversals(steps, turns)
     widths = np.abs(steps)
     around = np.r_[widths[:1], widths, widths[-1:]]
     beside = np.array([around[:-2], around[2:]])
@@ -100,9 +99,11 @@ def find_blocks(points: Array, positions: Index, values: Callable[[], Array]) ->
     if (apart | uneven).any():
         scales = _scales(values())
         before, after = scales[:, order[:-1]], scales[:, order[1:]]
-        jumps = uneven & ((before > _SCALE * after) | (after > _SCALE * before)).any(axis=0)
-        coarse = widths >= (_COARSE - 1) * np.minimum(points[order[:-1]], points[order[1:]])
-        wide = np.r_[True, apart | (coarse | (widths > 3 * beside.min(axis=0))), True]
+        lower = np.minimum(points[order[:-1]], points[order[1:]])
+        wide = apart | (widths >= (_COARSE - 1) * lower) | (widths > 3 * beside.min(axis=0))
+        jumps = ((before > _SCALE * after) | (after > _SCALE * before)).any(axis=0)
+        jumps &= uneven & (wide | (widths > 0.01 * lower))
+        wide = np.r_[True, wide, True]
         alone = wide[:-1] & wide[1:]
         pieces = _pieces(points, order, apart, jumps | (uneven & (alone[:-1] != alone[1:])))
 
@@ -113,19 +114,35 @@ def find_blocks(points: Array, positions: Index, values: Callable[[], Array]) ->
         return [Block(everything, "spectrum")]
     section = np.empty_like(order)
     section[order] = np.r_[0, np.cumsum(apart)]
+    # Beside points that were picked one by one, a few more of another scale are nothing odd.
+    spacing = np.abs(np.diff(points[main]))
+    is_grid = len(main) >= 6 and np.mean(np.abs(np.diff(spacing)) <= 0.2 * spacing[1:]) > 0.7
     blocks = []
     for piece in (piece for piece in pieces if piece is not main):
         own, foreign = points[piece], _is_foreign(scales[:, piece], scales[:, main])
-        is_apart = section[piece[0]] != section[main[0]]
-        ladder = len(piece) >= 3 and _is_coarse(own) and not _is_coarse(points[main])
+        # A further range of the same instrument has the same spacing, wherever it stands.
+        in_step = len(own) > 2 and np.isclose(np.median(np.abs(np.diff(own))), np.median(spacing), rtol=0.01)
+        beyond = own.min() > points[main].max() or own.max() < points[main].min()
+        is_apart = section[piece[0]] != section[main[0]] and not (in_step and beyond and not _is_coarse(own))
+        ladder = is_grid and len(piece) >= 3 and _is_coarse(own)
         # Two detectors differ in scale too, but each of them gives many close points.
         sparse = len(piece) == 1 or np.ptp(own) / (len(own) - 1) > 0.03 * np.median(own)
         if _are_sizes(own) or (ladder and foreign):
             blocks.append(Block(piece, "other"))
-        elif (is_apart and (foreign or ladder)) or (foreign and sparse and not _is_coarse(points[main])):
+        elif (is_apart and (foreign or ladder)) or (is_grid and foreign and sparse):
             blocks.append(Block(piece, "doubtful"))
     rest = np.setdiff1d(everything, [column for block in blocks for column in block.columns])
     return [Block(rest, "other" if _are_sizes(points[rest]) else "spectrum"), *blocks]
+
+
+def _reversals(steps: Array, turns: Mask) -> Mask:
+    """The steps that lead into another run: each against both neighbours, or else the odder one at a turn."""
+    seams = np.r_[False, turns] & np.r_[turns, False]
+    sizes = np.log(np.abs(np.r_[steps[0], steps, steps[-1]]) + 1e-9)
+    change = np.abs(np.diff(sizes))
+    for turn in np.flatnonzero(turns & ~seams[:-1] & ~seams[1:]):
+        seams[turn + (change[turn + 2] > change[turn])] = True
+    return np.asarray(seams)
 
 
 def _pieces(points: Array, order: Index, apart: Mask, breaks: Mask) -> list[Index]:

@@ -13,7 +13,7 @@ Row = Sequence[str]
 UNIT = re.compile(
     r"\[\D*]|%\D*|°\D*|deg ?[CF]|[mk]?(?:bar|Pa|g|W)|[µμunm]m|rpm|min|\w+³?/(?:s|min|h|kg|m[3³])"
 )
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 _END = re.compile(r"(?://|[-=*_]{2}|# ).*|\W*(?:end|ende|eof)(?: (?:of|des|der) .*)?\W*", re.I)
 _ABOUT_THE_FILE = re.compile(
     r"\W*(?:(?:total |number of |no\. of |anzahl )?(?:\d+ )?"
@@ -42,15 +42,16 @@ def reach(row: Row) -> int:
 
 def read_header(head: Sequence[Row]) -> Header | None:
     """None if all rows are empty."""
-    marks = ["".join(row[:1]).strip() for row in head]
-    if "#NAMES" in marks and marks[(top := marks.index("#NAMES")) + 2 : top + 5 : 2] == ["#TYPES", "#ROWS"]:
-        count = "".join(head[top + 4][1:]).strip()  # a dataset of Ignition
-        return Header(list(head[top + 1]), top + 4, int(count) if count.isdecimal() else None)
+    marks = {row[0].strip(): index for index, row in enumerate(head) if row}
+    if {"#NAMES", "#TYPES", "#ROWS"} <= marks.keys():  # a dataset of Ignition
+        count = "".join(head[marks["#ROWS"]][1:]).strip()
+        names = next(filter(reach, reversed(head[: marks["#TYPES"]])), ())
+        return Header(list(names), marks["#ROWS"], int(count) if count.isdecimal() else None)
     if (found := find_header(head)) is None:
         return None
     for last in (found, found + 1, found - 1):
-        if 0 < last < len(head) and (names := _joined(head[last - 1], head[last])):
-            return Header(names, last)
+        if 0 < last < len(head) and (joined := _joined(head[last - 1], head[last])):
+            return Header(joined, last)
     return Header(list(head[found]), found)
 
 
@@ -83,11 +84,13 @@ def closing_rows(tail: Sequence[Row], width: int) -> int:
         if not reach(row):
             continue
         first, *others = [cell.strip() for cell in row if cell.strip()]
-        if not row[0].strip() or any(label.startswith(_shape(first)) for label in labels):
+        if any(label.startswith(_shape(first)) for label in labels):
             break
         set_off = back < len(tail) and not reach(tail[-back - 1])
-        prose = first[0].isalpha() and (numbered or (set_off and len(first.split()) > 2))
-        remark = not others and (_END.fullmatch(first) or (prose and width > 1))
+        prose = row[0].strip()[:1].isalpha() and (numbered or (set_off and len(first.split()) > 2))
+        remark = not others and (
+            (_END.fullmatch(first) and (row[0].strip() or not first.isalpha())) or (prose and width > 1)
+        )
         noted = prose and ":" in first and len(row) < width
         if not (remark or noted or (_ABOUT_THE_FILE.fullmatch(first) and len(others) < max(2, width - 1))):
             break

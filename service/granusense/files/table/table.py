@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -113,7 +114,8 @@ class Table:
     def _refuse_units_row(self) -> None:
         if len(self) < 2:
             return
-        tops = [column.head(2).text().to_pylist() for column in self._named.values()]
+        columns = [*self._named.values(), *(self._spectral[i] for i in islice(self._labelled.values(), 3))]
+        tops = [column.head(2).text().to_pylist() for column in columns]
         units = [first for first, second in tops if UNIT.fullmatch(first) and _MEASURED.match(second)]
         if units and not any(_MEASURED.match(first) for first, _ in tops):
             raise UserError(f'{self.place(0)}: this is a row of units, such as "{units[0]}"; remove it')
