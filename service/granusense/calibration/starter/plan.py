@@ -58,7 +58,7 @@ def make_plan(table: Table, wishes: Wishes) -> Plan:
     doubts: list[str] = []
     labels = find_layout(table, False, [])
     table = table.with_labels(*labels.columns)
-    asked = [name for name in wishes.tags if name in table.labelled_points]
+    asked = [name for name in wishes.tags if name in table.names and name not in table.columns]
     numeric = [c for c in [*table.columns, *asked] if c not in labels.columns and _holds_numbers(table, c)]
     units = _targets(table, wishes, numeric, labels, doubts)
     layout = find_layout(table, not units, doubts)

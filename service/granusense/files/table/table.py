@@ -130,9 +130,9 @@ class Table:
         return len(self._spectral) > 1 and (bool(self._spans) or any(b.kind != "other" for b in self._blocks))
 
     @property
-    def labelled_points(self) -> list[str]:
-        """The headers such as "1940 nm", which a recipe may use as tags."""
-        return [self._grid.headers[index].strip() for index in self._labelled.values()]
+    def names(self) -> list[str]:
+        """The columns, and the points such as "1940 nm" that a recipe may also use as tags."""
+        return [*self._named, *(self._grid.headers[index].strip() for index in self._labelled.values())]
 
     def __len__(self) -> int:
         return len(self._lines)
