@@ -69,7 +69,7 @@ def is_long(table: Table, options: HistorianOptions) -> bool:
 
 
 def tags_in(table: Table, options: HistorianOptions) -> list[str]:
-    return table.distinct(_name_column(table, options))[0] if is_long(table, options) else table.columns
+    return table.distinct(_name_column(table, options))[0] if is_long(table, options) else table.names
 
 
 def refuse_unknown_columns(table: Table, options: HistorianOptions, tag: str) -> None:
@@ -163,7 +163,7 @@ def _texts(table: Table, sources: dict[str, Mask], rows: Mask) -> Texts:
 def _read_wide(
     table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
 ) -> list[Export]:
-    headers = {tag_key(column): column for column in table.columns}
+    headers = {tag_key(column): column for column in table.names}
     columns = {name: headers[tag_key(name)] for name in is_text if tag_key(name) in headers}
     clock = export_clock(table, options.time)
     own = own_clocks(table, columns.values(), clock, stated=bool(options.time))

@@ -36,6 +36,7 @@ class History:
 
 
 def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inputs, into: Buffer) -> History:
+    units = {tag.source: tag.unit for tag in inputs.tags if tag.source}
     # Names are looked up in all the exports at once, or two lines' tags could pass for one.
     known = list(dict.fromkeys(name for table in tables for name in tags_in(table, options)))
 
@@ -55,7 +56,10 @@ def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inp
     batch, phase = (name and whole(name) for name in (options.batch, options.phase))
     is_text = dict.fromkeys(names.values(), False) | {name: True for name in (batch, phase) if name}
     quality = Quality(options)
-    exports = [export for table in tables for export in read_exports(table, options, is_text, quality)]
+    wanted = {whole: units[name] for name, whole in names.items()}
+    exports = [
+        e for table in tables for e in read_exports(table.with_units(wanted), options, is_text, quality)
+    ]
     assumptions = [*quality.conclude(), *dict.fromkeys(note for export in exports for note in export.notes)]
     zoned = {export.times.zoned for export in exports if len(export.times.seconds)}
     if len(zoned) > 1:

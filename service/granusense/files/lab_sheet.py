@@ -8,6 +8,7 @@ from typing import NamedTuple
 from granusense.errors import UserError
 from granusense.files.codes import code
 from granusense.files.table import Table, column_key
+from granusense.files.time_columns import read_times
 from granusense.model.units import is_fraction, is_percent, split_unit, units_conflict
 
 LABELS = ("label", "sample", "sample id")
@@ -94,7 +95,7 @@ def _result(output: str, value: float, unit: str | None, in_percent: bool, place
 def _draw_times(table: Table, column: str) -> list[float | None]:
     if not column or not table.filled(column).any():
         return [None] * len(table)
-    times = table.times(column)
+    times = read_times(table, column)
     if not times.zoned:  # an hour's error would pair each result with another moment's prediction
         raise UserError(
             f"{table.path}: the draw times name no time zone; add --time-zone, such as Europe/Berlin"

@@ -18,7 +18,7 @@ from granusense.files.samples import Layout, read_samples
 from granusense.files.spectra import read_spectra
 from granusense.files.table import Table, column_key, read_tables
 from granusense.files.tag_names import find_tag
-from granusense.files.time_columns import time_columns
+from granusense.files.time_columns import export_clock, time_columns
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.gsm import AnyModel
 from granusense.model.high_shear.run import PROCESS_TAGS
@@ -93,6 +93,8 @@ def naming_for(model: AnyModel, table: Table, given: FileOptions) -> HistorianOp
     own_keys = set(HistorianOptions.model_fields) - set(FileOptions.model_fields)
     keys = {key: value for key, value in model.provenance.recipe.get("tags", {}).items() if key in own_keys}
     keys["time"] = _if_present(table, keys.get("time"))
+    for key in ("name_column", "value_column", "quality_column"):
+        keys[key] = table.first_of(filter(None, [keys.get(key)])) or None
     if patterns := keys.get("quality"):
         headers = (pattern.replace("{tag}", column) for pattern in patterns for column in table.columns)
         keys["quality"] = patterns if table.first_of(headers) else None
@@ -109,7 +111,7 @@ def _is_export(model: Model, table: Table, naming: HistorianOptions) -> bool:
         return True
     if model.inputs.spectrum or "file" not in model.provenance.recipe.get("tags", {}):
         return False
-    if table.first_of(reference_columns(model).values()) or not time_columns(table, naming.time):
+    if table.first_of(reference_columns(model).values()) or not export_clock(table, naming.time):
         return False
     if any(tag.derived and tag.name in table for tag in model.inputs.tags):
         return False

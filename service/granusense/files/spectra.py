@@ -13,7 +13,7 @@ from granusense.files.options import SpectraOptions
 from granusense.files.progress import track
 from granusense.files.spectral_table import already_averaged, row_spectra
 from granusense.files.table import TABLE_SUFFIXES, Table, column_key, read_tables
-from granusense.files.time_columns import time_columns
+from granusense.files.time_columns import read_times, time_columns
 from granusense.files.times import Times, to_seconds
 from granusense.model.spectrum import Spectrum
 
@@ -62,7 +62,7 @@ def read_spectra(
 def _rows(table: Table, options: SpectraOptions, timed: bool, batch: str) -> Iterator[Measured]:
     spectra, averaged = row_spectra(table, options.unit, options.signal), already_averaged(table)
     columns = time_columns(table, options.time)
-    times = table.times(columns) if timed and columns else Times(np.full(len(table), np.nan), True)
+    times = read_times(table, columns) if timed and columns else Times(np.full(len(table), np.nan), True)
     named_by = table.first_of(filter(None, (options.match, "source")))
     if options.match and not named_by:
         raise UserError(f'{table.path}: there is no column "{options.match}" to match the spectra by; add it')

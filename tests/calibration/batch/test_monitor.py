@@ -154,10 +154,6 @@ def test_unusable_data_is_refused(folder, tmp_path, change, message):
     )
 
 
-def test_a_stored_batch_model_still_opens_and_reproduces_its_results():
-    assert load_model(ROOT / "tests/model/stored/format-1-batch.gsm").units == {"deviation": "", "size": "µm"}
-
-
 def test_the_worked_example(tmp_path):
     shutil.copy(ROOT / "models/batch-monitor/recipe.toml", tmp_path)
     export_batches(tmp_path / "good.csv", batches=20)

@@ -29,7 +29,8 @@ class BatchData:
 
 def load_batches(recipe: BatchRecipe) -> BatchData:
     section = recipe.data
-    table = read_table(section.file, section)
+    units = {target.column or name: target.unit for name, target in recipe.targets.items()}
+    table = read_table(section.file, section).with_units(recipe.tags.units | units)
     batches, account = read_batches(table, recipe.tags.columns, section.layout, recipe.tags)
     for name, why in section.exclude.items():
         excluded = rows_named(table, {section.batch: [name]}, "data.exclude")

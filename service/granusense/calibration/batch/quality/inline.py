@@ -43,9 +43,10 @@ class InlineComparison:
         }
 
 
-def read_inline(section: InlineSection, targets: Sequence[str]) -> dict[str, dict[str, Array]]:
+def read_inline(section: InlineSection, units: Mapping[str, str]) -> dict[str, dict[str, Array]]:
     """Readings by target and batch, in the file's order."""
-    table = read_table(section.file, section).with_labels(section.batch)
+    table = read_table(section.file, section).with_labels(section.batch).with_units(units)
+    targets = list(units)
     if not table.first_of(targets):
         raise UserError(
             f'{table.path}: there is no column "{targets[0]}"; {suggestion(targets[0], table.columns)}'

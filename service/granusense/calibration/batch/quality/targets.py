@@ -106,7 +106,8 @@ def assess_targets(
     recipe: BatchRecipe, model: BatchModel, fits: list[TargetFit], tested: dict[str, Outputs]
 ) -> dict[str, TargetResult]:
     """`tested` holds the stored model's outputs for each test batch."""
-    readings = read_inline(recipe.inline, list(recipe.targets)) if recipe.inline else {}
+    units = {name: target.unit for name, target in recipe.targets.items()}
+    readings = read_inline(recipe.inline, units) if recipe.inline else {}
     results = {}
     for name, own in zip(recipe.targets, fits, strict=True):
         predictions = [
