@@ -327,7 +327,6 @@ def test_unclear_quality_is_asked_about(plant, shape, header, good, bad):
     ("header", "usual", "other"),
     [
         ("Status", "Running", "Stopped"),
-        ("Status", "1", "2"),
         ("Machine status", "OK", "Alarm"),
         ("validation", "0", "1"),
         ("Spray flag", "0", "1"),
@@ -384,3 +383,73 @@ def test_a_lab_without_a_zone_is_in_utc_only_if_nothing_else_fits(plant):
     assert plant.values(10) == [10]
     plant.write("h.csv", "Time (UTC),TT", (f"{at(m)},{m}" for m in range(-90, 30)))
     assert "set data.time_zone" in plant.refusal()
+
+
+@pytest.mark.parametrize(
+    ("shape", "header", "good", "bad"),
+    [
+        ("wide", "Status", "0", "1"),
+        ("wide", "Status", "0", "-253"),
+        ("wide", "Status", "OK", "Fault"),
+        ("wide", "Status", "Normal", "Sensor failure"),
+        ("wide", "Sts_00", "", "U"),
+        ("wide", "Güte", "gut", "schlecht"),
+        ("wide", "TT_Sts", "0", "8"),
+        ("wide", "TT OK", "1", "0"),
+        ("wide", "TT.Fault", "False", "True"),
+        ("wide", "TT_BadPV", "0", "1"),
+        ("wide", "TT_Simulated", "0", "1"),
+        ("table", "TT_Error", "0", "1"),
+        ("long", "State", "OK", "Fault"),
+        ("long", "Gültig", "1", "0"),
+        ("long", "Severity", "NO_ALARM", "INVALID"),
+    ],
+)
+def test_a_status_or_fault_that_may_be_the_readings_is_asked_about(plant, shape, header, good, bad):
+    recipe = flagged(plant, shape, header, good, bad)
+    assert f'tags.quality = "{header}"' in refusal("join", write_toml(plant.folder / "r.toml", recipe))
+    recipe["tags"] |= {"quality": header, "good_quality": [good]}
+    assert list(plant.join(recipe)["TT"]) == [9]
+
+
+def test_a_misspelt_quality_column_is_refused_in_a_wide_export(plant):
+    flagged(plant, "wide", "Prüfung", "j", "n")
+    assert 'no quality column "Prufung"' in plant.refusal(quality_column="Prufung", good_quality=["j"])
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("Time UTC + 2", 130),
+        ("Time (UTC\N{MINUS SIGN}1)", -50),
+        ("Time (UTC+2.5)", 160),
+        ("Local time (not UTC)", 70),
+    ],
+)
+def test_a_headers_offset_is_read_whole(plant, header, expected):
+    plant.write("h.csv", f"{header},TT", (f"{at(m)},{m}" for m in range(-99, 200)))
+    recipe = plant.recipe([10], time_zone="Europe/Berlin")
+    recipe["data"]["time_zone"] = "UTC"
+    assert list(plant.join(recipe)["TT"]) == [expected]
+
+
+def test_a_header_with_the_zones_winter_offset_is_refused_in_summer(plant):
+    plant.write("h.csv", "Time (UTC+10:00),TT", (f"{at(m)},{m}" for m in range(700)))
+    recipe = plant.recipe([10], time_zone="Australia/Sydney")
+    recipe["data"]["time_zone"] = "UTC"
+    assert "summer time" in refusal("join", write_toml(plant.folder / "r.toml", recipe))
+    del recipe["tags"]["time_zone"]
+    assert list(plant.join(recipe)["TT"]) == [610]
+
+
+@pytest.mark.parametrize(("unit", "expected"), [("g/g", 0.105), ("%", 10.5)])
+@pytest.mark.parametrize(("header", "name"), [("time,Line/TT", ""), ("tag,time,value", "Line/TT,")])
+def test_percent_cells_are_read_in_the_tags_unit(plant, header, name, unit, expected):
+    plant.write("h.csv", header, (f"{name}{at(m)},{m}.5%" for m in range(30)))
+    assert plant.values(10, units={"TT": unit}) == pytest.approx([expected])
+
+
+def test_one_tags_percent_cells_say_nothing_about_anothers_in_a_long_export(plant):
+    rows = (f"TT,{at(m)},{m}.5%\nP,{at(m)},0.01" for m in range(30))
+    plant.write("h.csv", "tag,time,value", rows)
+    assert plant.values(10, columns=["TT", "P"]) == [10.5]

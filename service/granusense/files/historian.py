@@ -42,6 +42,8 @@ NO_VALUE = (
 # A wide export was sampled on a grid if this share of its steps are equal, or of a usual column is filled.
 GRID_SHARE = 0.9
 
+Units = Mapping[str, str | None]  # of each measured tag
+
 
 @dataclass(frozen=True)
 class Export:
@@ -92,16 +94,16 @@ def refuse_unknown_columns(table: Table, options: HistorianOptions, tag: str) ->
 
 
 def read_exports(
-    table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
+    table: Table, options: HistorianOptions, is_text: Mapping[str, bool], units: Units, quality: Quality
 ) -> list[Export]:
     """One for each time column of the file. The tags are given by their whole names."""
     if is_long(table, options):
-        return [_read_long(table, options, is_text, quality)]
-    return _read_wide(table, options, is_text, quality)
+        return [_read_long(table, options, is_text, units, quality)]
+    return _read_wide(table.with_units(units), options, is_text, quality)
 
 
 def _read_long(
-    table: Table, options: HistorianOptions, is_text: Mapping[str, bool], quality: Quality
+    table: Table, options: HistorianOptions, is_text: Mapping[str, bool], units: Units, quality: Quality
 ) -> Export:
     for named in filter(None, (options.name_column, options.value_column)):
         if named not in table:
@@ -130,7 +132,13 @@ def _read_long(
     numbers, sources = np.full(len(table), np.nan), _sources(table, value_columns)
     for column, holds in sources.items():
         rows = measured & holds
-        numbers[rows] = table.take(rows).judged_by([column, "Time_ms"]).numbers(column)
+        cells = table.take(rows).judged_by([column, "Time_ms"])
+        if not cells.in_percent(column).any():
+            numbers[rows] = cells.numbers(column)
+            continue
+        for name, unit in units.items():  # what a percentage is worth differs from tag to tag
+            own = rows & (keys == tag_key(name))[which]
+            numbers[own] = cells.take(own[rows]).numbers(column, unit)
     tags = {}
     for name, text in is_text.items():
         if (rows := (keys == tag_key(name))[which]).any():

@@ -57,9 +57,7 @@ def play_history(tables: Sequence[Table], options: HistorianOptions, inputs: Inp
     is_text = dict.fromkeys(names.values(), False) | {name: True for name in (batch, phase) if name}
     quality = Quality(options)
     wanted = {whole: units[name] for name, whole in names.items()}
-    exports = [
-        e for table in tables for e in read_exports(table.with_units(wanted), options, is_text, quality)
-    ]
+    exports = [e for table in tables for e in read_exports(table, options, is_text, wanted, quality)]
     assumptions = [*quality.conclude(), *dict.fromkeys(note for export in exports for note in export.notes)]
     zoned = {export.times.zoned for export in exports if len(export.times.seconds)}
     if len(zoned) > 1:

@@ -31,18 +31,24 @@ _FLAG = re.compile(rf"(?:quality|data|value)?(?:is)?(?:{_FLAGS})(?:quality|data|
 _YES = {"true", "1", "-1", "yes", "y", "t", "x", "wahr", "ja", "vrai", "oui", "verdadero", "vero"}
 _NO = {"false", "0", "no", "n", "f", "", "falsch", "nein", "faux", "non", "falso"}
 
-_TERM = "qual(?:ity|ität|itaet|ité|ità)?|calidad|validity|integrity|flags?|status|q|qc"
+_TERM = "qual(?:ity|ität|itaet|ité|ità)?|calidad|güte|validity|integrity|flags?|status|sts|q|qc|qf"
 _FILLER = "is|data|value|opc|ua|da|code|detail|string|text|name|id|bits|sub"
 _ABOUT_QUALITY = re.compile(f"(?:{_FILLER})*(?:{_TERM}|{_FLAGS})(?:{_TERM}|{_FILLER})*")
+# After a tag's name, these too are about its reading.
+_ABOUT_A_TAG = re.compile(f"{_ABOUT_QUALITY.pattern}|(?:is)?(?:ok|error|fault|failed|simulated|badpv)")
 # Every column of a long export is about the reading, so that less is enough to raise a doubt.
 _SUSPECT = {
-    "long": re.compile("qual|valid(?!at)|flag|error|fault|manual|edited|simulated|^(is)?ok$"),
-    "wide": re.compile("quality|qualität"),
+    "long": re.compile(
+        "qual|valid(?!at)|gültig|flag|error|fault|severity|manual|edited|simulated"
+        "|^((is)?ok|state|statut|stato|estado)$"
+    ),
+    "wide": re.compile(r"quality|qualität|^sts\d+$"),
 }
 _VERDICT = re.compile(
     r"(bad(?! input)|uncertain|questionable|substituted|forced|suspect|doubtful|invalid|schlecht)(\b|_).*"
 )
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d.*")
+_SHORT_CODE = re.compile(r"-?\d+|.?")
 _GLANCE = 1000  # rows
 _FEW = 16  # different codes
 
@@ -64,7 +70,7 @@ class Quality:
         """The quality columns of each of these columns of values. The `known` ones are something else."""
         if not tags:
             return {}
-        if self._first and shape == "long" and self._first not in table:
+        if self._first and shape != "table" and self._first not in table:
             raise _absent(table, self._first)
         first = [self._first] if self._first and self._first in table else []
         if self._named is not None:
@@ -141,7 +147,8 @@ class Quality:
 
     def _is_suspect(self, column: str, shape: Shape) -> bool:
         word = self._word(column)
-        return bool(_ABOUT_QUALITY.fullmatch(word) or (shape in _SUSPECT and _SUSPECT[shape].search(word)))
+        about = _ABOUT_A_TAG if column in self._words else _ABOUT_QUALITY
+        return bool(about.fullmatch(word) or (shape in _SUSPECT and _SUSPECT[shape].search(word)))
 
     def _is_clear(self, table: Table, column: str, shape: Shape) -> bool:
         word = self._word(column)
@@ -168,6 +175,8 @@ class Quality:
         if "status" in word and "qual" not in word:  # perhaps the machine's
             failed = "ok" in codes and bool(codes & {"nok", "not ok", "error", "fail"})
             by_header = failed or any(shape == "long" or number > 0xFFFF for number in numbers)
+            if shape == "wide" and self._is_suspect(column, shape):
+                by_header |= bool(codes & {"ok", "normal"}) or all(map(_SHORT_CODE.fullmatch, codes))
             by_cells = any(map(_VERDICT.fullmatch, codes))
         else:
             is_flow = word == "q" and shape != "long" and column not in self._words
@@ -188,10 +197,10 @@ class Quality:
         own, shared = defaultdict(list), []
         for column in (column for column in table.columns if column_key(column) not in taken):
             header = bare(column)
-            cuts = range(1, len(header)) if _ABOUT_QUALITY.search(header) else ()
+            cuts = range(1, len(header)) if _ABOUT_A_TAG.search(header) else ()
             splits = [(header[:n], header[n:]) for n in cuts if header[:n] in stems]
             splits += [(header[n:], header[:n]) for n in cuts if header[n:] in stems]
-            found = [(stem, word) for stem, word in splits if _ABOUT_QUALITY.fullmatch(word)]
+            found = [(stem, word) for stem, word in splits if _ABOUT_A_TAG.fullmatch(word)]
             if found and not _ABOUT_QUALITY.fullmatch(header):
                 self._words[column] = min((word for _, word in found), key=len)
                 for stem, _ in found:

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
 from granusense.files.options import TimeColumns
 from granusense.files.table import Table, column_key
@@ -26,7 +29,8 @@ _TIME_WORD = "(?:date|datum|time|stamp|string|zeit|stempel|uhr|utc|gmt|local|ts)
 _TIME_HEADER = re.compile(rf"(?:{_TIME_WORD}|column)\d*")
 _OF_A_TAG = (re.compile(f"(.+?){_TIME_WORD}"), re.compile(f"{_TIME_WORD}(.+)"))
 _STATED_ZONE = re.compile(
-    r"(?:\b|(?<=time)|(?<=stamp))(?:utc|gmt)(?: ?([-+])(\d\d?)(?::?(\d\d))?)?(?:\b|time)"
+    r"(?:\b|(?<=time)|(?<=stamp))(?<!not )(?:utc|gmt)(?! standard| daylight)"
+    r"(?: ?([-+\N{MINUS SIGN}\N{EN DASH}]) ?(\d\d?(?:\.(?:5|75))?)(?:[:.]?(\d\d))?)?(?:h?\b|time)"
 )
 
 
@@ -95,9 +99,26 @@ def read_times(table: Table, columns: TimeColumns) -> Times:
     if not (stated := _STATED_ZONE.search(column_key(headers))):
         return table.times(columns)
     sign, hours, minutes = stated.groups("0")
-    lead = (int(hours) * 3600 + int(minutes) * 60) * (-1 if sign == "-" else 1)
+    lead = (float(hours) * 3600 + int(minutes) * 60) * (1 if sign == "+" else -1)
     times = replace(table, options=table.options.model_copy(update={"time_zone": None})).times(columns)
-    return times if times.zoned else Times(times.seconds - lead, zoned=True)
+    if times.zoned:
+        return times
+    seconds = times.seconds - lead
+    if stated[1] and (zone := table.options.time_zone) and _is_winters_lead(lead, zone, seconds):
+        raise UserError(
+            f'{table.path}: "{headers}" states an offset, but {zone} was on summer time; if the clock '
+            "follows summer time, take the offset out of the header, and otherwise remove time_zone"
+        )
+    return Times(seconds, zoned=True)
+
+
+def _is_winters_lead(lead: float, zone: str, seconds: Array) -> bool:
+    """Windows labels a zone with its winter offset all year."""
+    days = np.unique(seconds[np.isfinite(seconds)] // 86400) * 86400
+    stamps = (datetime.fromtimestamp(day, ZoneInfo(zone)) for day in {*days, *(days + 86399)})
+    return any(
+        (summer := stamp.dst()) and stamp.utcoffset() == summer + timedelta(seconds=lead) for stamp in stamps
+    )
 
 
 def refuse_separate_times(table: Table, tags: Iterable[str], assumed: Iterable[str] = ()) -> None:

@@ -86,3 +86,16 @@ def test_a_sensor_frozen_for_part_of_a_phase_is_not_valid(judge, model):
         so_far["step"].to_numpy(float), so_far[["heat", "moisture"]].to_numpy(), so_far["phase"].map(str)
     )
     assert load_model(model).follow(trace).outputs["deviation"].status == "bad_input"
+
+
+def test_percent_cells_are_read_in_the_tags_unit_in_calibration(tmp_path):
+    def in_percent(rows):
+        return rows.assign(heat=rows["heat"].map("{}%".format))
+
+    pd.concat(map(in_percent, map(batch, range(16)))).to_csv(tmp_path / "good.csv", index=False)
+    data = {"file": "good.csv", "batch": "batch", "phase": "phase", "time": "step"}
+    tags = {"columns": ["heat", "moisture"], "units": {"heat": "g/g"}}
+    recipe = {"name": "odd", "data": data, "tags": tags, "model": {"method": "tucker3"}}
+    model, new = calibrate(tmp_path, recipe)["model"], batch(50)
+    new.assign(heat=new["heat"] / 100).to_csv(tmp_path / "new.csv", index=False)
+    assert predict(model, tmp_path / "new.csv")["status"][0] == "valid"
