@@ -453,3 +453,8 @@ def test_one_tags_percent_cells_say_nothing_about_anothers_in_a_long_export(plan
     rows = (f"TT,{at(m)},{m}.5%\nP,{at(m)},0.01" for m in range(30))
     plant.write("h.csv", "tag,time,value", rows)
     assert plant.values(10, columns=["TT", "P"]) == [10.5]
+
+
+@pytest.mark.parametrize("header", ["Comment", "Notes", "Bemerkung"])
+def test_a_lab_sheets_remark_is_no_quality(plant, header):
+    assert list(plant.join(flagged(plant, "table", header, "", "bad seal on the jar"))["TT"]) == [9, 10]

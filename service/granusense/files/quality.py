@@ -49,6 +49,7 @@ _VERDICT = re.compile(
 )
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d.*")
 _SHORT_CODE = re.compile(r"-?\d+|.?")
+_REMARK = re.compile("(?:comment|note|remark|observation)s?|bemerkung(?:en)?|kommentar")
 _GLANCE = 1000  # rows
 _FEW = 16  # different codes
 
@@ -169,7 +170,8 @@ class Quality:
         texts, rows = table.distinct(column)
         seen = [texts[index] for index in np.flatnonzero(np.bincount(rows[usable]))[: _FEW + 1]]
         codes, word = {code(text).lower() for text in seen}, self._word(column)
-        if len(seen) > _FEW or any(map(_FRACTION.fullmatch, codes)):
+        is_remark = shape == "table" and _REMARK.fullmatch(word)
+        if is_remark or len(seen) > _FEW or any(map(_FRACTION.fullmatch, codes)):
             return
         numbers = [int(text) for text in codes if text.isdecimal()]
         if "status" in word and "qual" not in word:  # perhaps the machine's
