@@ -206,3 +206,31 @@ def test_redirected_output_is_utf_8_in_any_locale(tmp_path, encoding):
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": encoding}, check=True
     )
     assert "λ-1,0.2,0.3" in done.stdout.decode()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Wave ;Sample ;Dark ;Reference;Absorbance\n[nm] ;[counts] ;[counts] ;[counts] ;[A.U.]\n\n"
+        + points("{x};900;30;5000;{y}"),
+        "Baseline 100%T,,Granules,,\nWavelength (nm),Abs,Wavelength (nm),Abs,\n"
+        + points("{x},0.001,{x},{y},"),
+        "Wavelength (nm),Mean,StdDev\n" + points("{x},{y},0.001"),
+    ],
+    ids=["units below the names", "names above the signals", "a spread"],
+)
+def test_columns_beside_the_sample_are_no_spectra(tmp_path, text):
+    (tmp_path / "s.txt").write_text(text)
+    (scan,) = read_scans(tmp_path / "s.txt")
+    assert (scan.values.tolist(), scan.unit) == (VALUES, "nm")
+
+
+@pytest.mark.parametrize(("start", "step"), [(1.1, 0.05), (50, 10), (0, 1)])
+def test_a_bare_scan_on_another_axis_is_no_table_of_two_points(tmp_path, start, step):
+    (tmp_path / "s.csv").write_text("".join(f"{start + n * step:g},{y}\n" for n, y in enumerate(VALUES)))
+    assert "no axis in nm or cm-1" in refusal("spectra", tmp_path / "s.csv")
+
+
+def test_decimal_commas_between_commas_are_refused(tmp_path):
+    (tmp_path / "s.csv").write_text(points().replace(".", ","))
+    assert "decimal" in refusal("spectra", tmp_path / "s.csv")

@@ -14,10 +14,13 @@ from granusense.calibration.loading import load_data
 from granusense.calibration.recipe import Recipe
 from granusense.errors import UserError
 from granusense.files.lab_sheet import sheet_rows
+from granusense.files.samples import Layout, read_samples
 from granusense.files.spectral_table import scan_groups
 from granusense.files.table import read_table
 from granusense.model import gsm
+from granusense.model.inputs import Inputs, SpectrumInput
 from granusense.model.reference import checked_unit
+from granusense.model.spectrum import Axis
 from tests.support.commands import refusal, succeed, write_toml
 
 CASES = Path(__file__).parent / "cases" / "tables"
@@ -234,7 +237,6 @@ def test_numbered_names_stay_names(read, form, numbers):
 def test_a_particle_sizers_header_has_two_rows(read):
     table = read_table(CASES / "two-row-header.csv")
     assert (table.columns, table.numbers("d (0.5)")[0], len(table)) == (["Sample Name", "d (0.5)"], 277, 12)
-    assert "10 to 865 are not taken as a spectrum" in refusal("init", table.path, "--target", "d (0.5)=µm")
     table = read("Report\nName;Classes;;;Dv50;Span\n;10;20,5;40;µm;\na;1;2;3;250;1,5\nb;1;2;3;260;1,5\n")
     assert (table.columns, table.numbers("Dv50").tolist()) == (["Name", "Dv50", "Span"], [250, 260])
 
@@ -289,3 +291,47 @@ def test_lab_results_in_another_unit_are_refused(read, header, expected):
     (row,) = sheet_rows(read(f"label,{header}\ns1,3.91%\n"), ["lod"])
     with pytest.raises(UserError, match="convert the value"):
         checked_unit("lod", row.results[0].unit, expected)
+
+
+@pytest.mark.parametrize("labels", [("Mean", "SD"), ("Min", "Max"), ("Average", "Std. Dev.", "%RSD")])
+def test_statistics_under_the_data_are_no_samples(read, labels):
+    rows = "batch,lod,temp\nB1,2.5,40\nB2,2.7,41\n"
+    with pytest.raises(UserError, match="is not a measurement"):
+        read(rows + "".join(f"{label},2.6,40\n" for label in labels))
+    assert len(read(rows + f"{labels[1]},2.6,40\n")) == 3
+
+
+def test_two_sieves_on_the_scale_of_the_spectrum_are_asked_about(read):
+    table = read(f"500,1000,{','.join(map(str, NIR))}\n" + f"0.3,0.2{',0.4' * len(NIR)}\n" * 6)
+    with pytest.raises(UserError, match="which columns are the spectrum"):
+        next(scan_groups(table))
+
+
+def test_init_takes_a_sizers_settings_and_leaves_its_few_classes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"S{n},{100 + n * n},{20 + n % 7},5,{n},20,30,20,5\n" for n in range(30))
+    Path("t.csv").write_text(
+        f"Sample Name,d (0.5),Spray rate,Size classes,,,,,\n,,,10,15,22.5,33.8,50.6,75.9\n{rows}"
+    )
+    succeed("init", "t.csv", "--target", "d (0.5)=µm")
+    (recipe,) = (path.read_text() for path in Path().glob("*.toml") if path.stem != "service")
+    assert '"Spray rate"' in recipe
+    assert "[spectrum]" not in recipe
+
+
+def test_init_says_that_size_classes_are_no_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    message = refusal("init", CASES / "two-row-header.csv", "--target", "d (0.5)=µm")
+    assert 'nothing to predict "d (0.5)" from' in message
+    assert "10 to 865 look like particle sizes" in message
+
+
+@pytest.mark.parametrize("stated", ["percent-reflectance", "fraction-reflectance", None])
+@pytest.mark.parametrize("percent", [True, False])
+def test_a_spectrum_in_a_percent_format_is_what_it_shows(read, stated, percent):
+    points = [1100, 1120, 1110, 1130]
+    table = read(xlsx(points, [(value, "0.0%") for value in (0.1, 0.4, 0.2, 0.5)]), "t.xlsx")
+    axis = Axis(np.sort(points).astype(float), "nm")
+    inputs = Inputs((), SpectrumInput(axis, axis, signal="reflectance", percent=percent))
+    spectra = read_samples(table, inputs, Layout(), signal=stated).samples.spectra
+    assert_allclose(10**-spectra, [[0.1, 0.2, 0.4, 0.5]])

@@ -118,7 +118,7 @@ def _aligned(
     unit = unit or wanted.recorded.unit
     used = np.split(wanted.axis.points_in(unit), wanted.breaks)
     table = table.within([[points.min(), points.max()] for points in used], unit)
-    for rows, group in spectrum_groups(table, unit, signal):
+    for rows, group in spectrum_groups(table, unit, signal, wanted.scaled_signal):
         try:
             spectra[rows] = wanted.align(group)
         except UserError:  # perhaps of a few rows only

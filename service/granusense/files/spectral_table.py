@@ -9,7 +9,7 @@ from granusense.chemometrics.arrays import Index
 from granusense.errors import UserError
 from granusense.files.instruments.scan import MICROMETRES, Scan
 from granusense.files.table import Table, Texts
-from granusense.model.spectrum import AxisUnit, SignalType, Spectrum
+from granusense.model.spectrum import AxisUnit, SignalType, Spectrum, refined, unscaled
 
 # As `join` writes them, to keep clear of a lab's own columns. `spectra --details` writes the short names.
 UNIT, SIGNAL, AVERAGE = "spectrum_unit", "spectrum_signal", "spectrum_average"
@@ -36,11 +36,17 @@ def scan_groups(table: Table) -> Iterator[tuple[Index, Scan]]:
         yield rows, Scan.in_unit(str(table.path), points, own, unit or None, signal_name or None)
 
 
-def spectrum_groups(table: Table, unit: AxisUnit, signal: str | None) -> list[tuple[Index, Spectrum]]:
-    """The arguments fill in only what the table does not say."""
+def spectrum_groups(
+    table: Table, unit: AxisUnit, signal: str | None, calibrated: str | None = None
+) -> list[tuple[Index, Spectrum]]:
+    """The arguments fill in only what the table does not say. `calibrated` is the model's signal."""
     if spans := getattr(table.options, "range", None):  # a recipe's own files of spectra
         table = table.within(spans, unit)
-    return [(rows, scan.spectrum(unit, signal)) for rows, scan in scan_groups(table)]
+    groups = [(rows, scan.spectrum(unit, signal)) for rows, scan in scan_groups(table)]
+    for rows, group in groups:
+        if unscaled(refined(group.signal, calibrated))[1] and table.spectra_in_percent.any():
+            group.values = np.where(table.spectra_in_percent[rows], 100 * group.values, group.values)
+    return groups
 
 
 def row_spectra(table: Table, unit: AxisUnit, signal: str | None) -> list[Spectrum]:

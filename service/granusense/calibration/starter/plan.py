@@ -95,6 +95,11 @@ def make_plan(table: Table, wishes: Wishes) -> Plan:
     spectrum = _spectrum(table, wishes.unit, doubts) if units and table.has_spectra and not asked else None
     doubts += table.spectrum_notes() if units and not asked else []
     if not tags and not spectrum:
+        if units and table.spectrum_notes() and not set(unused) & set(numeric):
+            raise UserError(
+                f'{table.path}: there is nothing to predict "{next(iter(units))}" from, '
+                f"as {table.sizes_note()}; add columns of process readings or a spectrum"
+            )
         raise UserError(
             f"{table.path}: no column is known to be an input; name each with --tag. "
             f"{_listed([column for column in unused if column in numeric])}"

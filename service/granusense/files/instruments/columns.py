@@ -11,7 +11,7 @@ import numpy as np
 
 from granusense.errors import UserError
 from granusense.files.instruments.dpt import check_last_value, numbers
-from granusense.files.instruments.labels import SIGNALS, UNITS, meaning, of_samples
+from granusense.files.instruments.labels import SIGNALS, UNITS, is_no_sample, meaning, of_samples
 from granusense.files.instruments.scan import MICROMETRES, Scan, damaged
 from granusense.files.instruments.text import decode
 
@@ -35,6 +35,7 @@ class Layout(NamedTuple):
     separator: str | None  # None for spaces
     header: list[str]  # empty where there is none
     axis: int  # its column
+    titles: list[str]  # of the columns, where a line above the header gives them
 
 
 def runs_down_the_rows(path: Path) -> bool:
@@ -56,6 +57,8 @@ def read_columns(path: Path, content: bytes) -> list[Scan]:
     rows = _rows(lines, layout)
     width = mode(map(len, rows.values()))
     table = np.array([numbers(line, row, width) for line, row in rows.items()])
+    if layout.separator == "," and width > max(2, len(layout.header)) and not (table % 1).any():
+        raise UserError("its commas may be decimal marks; save it with decimal points or another separator")
     ends = [row[-1] for row in rows.values()]
     same_digits = len({len(cell.partition(".")[2]) for cell in ends[:-1]}) == 1
     if same_digits and "." in ends[0] and max(rows) == len(lines) and text[-1].isdigit():
@@ -68,8 +71,11 @@ def read_columns(path: Path, content: bytes) -> list[Scan]:
             if _AXIS.search(header[column].lower()):
                 raise UserError("its spectra have different axes; save each in a file of its own")
             columns.append(column)
-    signals = [_signal(header[column]) for column in columns]
-    kept = of_samples([header[column] for column in columns], signals)
+    titles = (layout.titles + [""] * width)[:width]
+    signals = [_signal(header[column]) or _signal(titles[column]) for column in columns]
+    # Either line may be the one that names a dark or reference scan.
+    names = [titles[column] if is_no_sample(titles[column]) else header[column] for column in columns]
+    kept = of_samples(names, signals)
     unit = _unit(header[layout.axis])
     return [Scan.checked(path.name, points, table[:, columns[index]], unit, signals[index]) for index in kept]
 
@@ -91,9 +97,19 @@ def heads_an_axis(header: Sequence[str], column: int, cells: Sequence[str]) -> b
 def _is_axis(points: list[float], named: bool = False) -> bool:
     if len(points) < FEWEST_POINTS or not all(LEAST_POINT <= point <= GREATEST_POINT for point in points):
         return False
+    return named or _are_even(points)
+
+
+def runs_evenly(cells: Sequence[str]) -> bool:
+    """As an axis does, in any unit."""
+    points = _leading_numbers(cells)
+    return len(points) >= FEWEST_POINTS and _are_even(points)
+
+
+def _are_even(points: list[float]) -> bool:
     steps = [after - before for before, after in pairwise(points)]
     usual = median(steps)
-    return named or (usual != 0 and all(1 / 3 < step / usual < 3 for step in steps))
+    return usual != 0 and all(1 / 3 < step / usual < 3 for step in steps)
 
 
 def _leading_numbers(cells: Sequence[str]) -> list[float]:
@@ -112,29 +128,35 @@ def _layout(lines: list[str]) -> Layout | None:
     while start < len(filled):
         run = list(takewhile(_ROW.match, (line for _, line in filled[start : start + POINTS_JUDGED])))
         if len(run) >= FEWEST_POINTS:
-            above = filled[start - 1][1] if start else ""
+            above = ["", "", *(line for _, line in filled[:start])][-2:]
             return _layout_at(filled[start][0], above, run) if any(map(_POINT.match, run)) else None
         start += len(run) + 1
     return None
 
 
-def _layout_at(first: int, above: str, run: list[str]) -> Layout | None:
+def _layout_at(first: int, above: list[str], run: list[str]) -> Layout | None:
     point = next(filter(_POINT.match, run)).strip()
     spaced = re.search(r"[^,\s]\s+[^,\s]", point)
     separator = next((mark for mark in ";|\t" if mark in point), None if spaced else ",")
     rows = [_cells(line, separator) for line in run]
-    header = [cell.strip() for cell in above.lstrip("#").rstrip(",;| \t").split(separator)]
-    if separator is None:
-        header = re.findall(r"[^\s(\[]+(?:\s*[(\[].*?[)\]])?", above.lstrip("#"))
-    if (
-        len(header) < 2
-        or header[0].endswith((":", "="))
-        or (separator is None and len(header) != len(rows[0]))
-    ):
-        header = []
+    titles, header = (_names(line, separator, len(rows[0])) for line in above)
+    if len(titles) == len(header) - 1:  # each title stands over an axis and its values
+        titles = ["", *titles] if not any(titles[1::2]) else []
+    if len(titles) != len(header) or len(header) < 3:
+        titles = []
     axis = next((index for index, name in enumerate(header[:2]) if _AXIS.search(name.lower())), 0)
     cells = [row[axis] for row in rows if axis < len(row)]
-    return Layout(first, separator, header, axis) if heads_an_axis(header, axis, cells) else None
+    return Layout(first, separator, header, axis, titles) if heads_an_axis(header, axis, cells) else None
+
+
+def _names(line: str, separator: str | None, width: int) -> list[str]:
+    """Empty if the line is a setting or a remark."""
+    if separator is None:
+        names = re.findall(r"[^\s(\[]+(?:\s*[(\[].*?[)\]])?", line.lstrip("#"))
+    else:
+        names = [cell.strip() for cell in line.lstrip("#").rstrip(",;| \t").split(separator)]
+    is_header = len(names) > 1 and not names[0].endswith((":", "=")) and (separator or len(names) == width)
+    return names if is_header else []
 
 
 def _cells(line: str, separator: str | None) -> list[str]:

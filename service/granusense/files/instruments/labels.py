@@ -20,6 +20,7 @@ SIGNALS = {
 }
 _KIND = r"(dark|white|ref(erence)?|background|bkg|blank|dunkel|referenz|hintergrund)"
 _NO_SAMPLE = rf"{_KIND}( ?({_KIND}|current|spe[ck]trum|scan|signal|measurement|counts|intensity|data))*"
+_BESIDE = rf"(.* )?({_NO_SAMPLE} ?\d*|std? ?dev|standard deviation)|baseline( (10)?0 [tr])?"
 _REMARK = re.compile(r"\(.*?\)|\[.*?]")
 
 
@@ -28,15 +29,23 @@ def meaning(text: str, known: dict[str, str]) -> str | None:
     return next((word for form, word in known.items() if re.fullmatch(form, bare)), None)
 
 
+def _words(title: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", _REMARK.sub("", title).lower()))
+
+
+def is_no_sample(title: str) -> bool:
+    return bool(re.fullmatch(_BESIDE, _words(title)))
+
+
 def of_samples(titles: Sequence[str], signals: Sequence[str | None]) -> list[int]:
     """Which of one file's measurements are results, and not the dark, reference or raw scans behind them."""
-    words = [" ".join(re.findall(r"[^\W_]+", _REMARK.sub("", title).lower())) for title in titles]
+    words = list(map(_words, titles))
     kept = [index for index, title in enumerate(words) if not re.fullmatch(_NO_SAMPLE, title)]
     if not kept:
         raise BackgroundError("it holds only dark or reference scans; give the sample's file")
     # "Reference 1" may be a sample among its like, so these count only beside others.
     for is_result in (
-        lambda index: not re.fullmatch(rf"(.* )?{_NO_SAMPLE} ?\d*", words[index]),
+        lambda index: not is_no_sample(titles[index]),
         lambda index: signals[index] in SIGNALS.values(),
         lambda index: "processed" in words[index].split(),
     ):

@@ -74,11 +74,14 @@ def _is_coarse(points: Array) -> bool:
 
 
 def _are_sizes(points: Array) -> bool:
-    """Classes that widen as they grow: standard sieves, or a span that no spectrometer has."""
-    steps = np.diff(np.sort(points))
+    """Classes that widen as they grow: standard sieves, a fixed ratio, or a span that no spectrometer has."""
+    rising = np.sort(points)
+    steps = np.diff(rising)
     if len(points) < 3 or not _is_coarse(points) or steps.max() < 1.5 * steps.min():
         return False
-    return bool(np.isin(points, _SIEVES).all() or points.max() > 20 * points.min())
+    if np.isin(points, _SIEVES).all() or points.max() > 20 * points.min():
+        return True
+    return len(points) >= 5 and np.allclose(rising[1:] / rising[:-1], rising[-1] / rising[-2], rtol=0.02)
 
 
 def find_blocks(points: Array, positions: Index, values: Callable[[], Array]) -> list[Block]:
@@ -127,9 +130,10 @@ def find_blocks(points: Array, positions: Index, values: Callable[[], Array]) ->
         ladder = is_grid and len(piece) >= 3 and _is_coarse(own)
         # Two detectors differ in scale too, but each of them gives many close points.
         sparse = len(piece) == 1 or np.ptp(own) / (len(own) - 1) > 0.03 * np.median(own)
+        sieves = len(piece) > 1 and beyond and _is_coarse(own) and np.isin(own, _SIEVES).all()
         if _are_sizes(own) or (ladder and foreign):
             blocks.append(Block(piece, "other"))
-        elif (is_apart and (foreign or ladder)) or (is_grid and foreign and sparse):
+        elif (is_apart and (foreign or ladder)) or (is_grid and (sieves or (foreign and sparse))):
             blocks.append(Block(piece, "doubtful"))
     rest = np.setdiff1d(everything, [column for block in blocks for column in block.columns])
     return [Block(rest, "other" if _are_sizes(points[rest]) else "spectrum"), *blocks]

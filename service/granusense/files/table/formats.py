@@ -11,7 +11,7 @@ from pyarrow import ArrowException
 from python_calamine import CalamineError
 
 from granusense.errors import UserError
-from granusense.files.instruments.columns import POINTS_JUDGED, heads_an_axis
+from granusense.files.instruments.columns import FEWEST_POINTS, POINTS_JUDGED, heads_an_axis, runs_evenly
 from granusense.files.instruments.foreign import START_BYTES, why_unreadable
 from granusense.files.options import FileOptions
 from granusense.files.table import limits
@@ -75,4 +75,9 @@ def _refuse_spectra_down_the_rows(path: Path, grid: Grid) -> None:
         raise UserError(
             f"{path}: its spectra run down the rows, but a table needs a row for each sample; save it as "
             "CSV without thousands separators, which `granusense spectra`, `predict` and spectrum.file read"
+        )
+    if not header and len(grid.headers) < FEWEST_POINTS and runs_evenly(cells):
+        raise UserError(
+            f"{path}: it has no header, and its first column runs like an axis but is no axis in nm or cm-1 "
+            'from 100 to 30,000; head the columns, such as "Wavelength (µm),Absorbance", or cut the range'
         )

@@ -30,6 +30,7 @@ from granusense.model.units import is_fraction, is_percent, split_unit
 
 Texts = NDArray[np.str_]
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "mittelwert"}
+_STATISTIC = re.compile(r"min(imum)?|max(imum)?|median|count|r?sd|cv|std?(dev)?|standarddeviation|stabw")
 _GLANCE = 200  # rows that show the scale of a column
 _MEASURED = re.compile(r"[-+]?\d(?!/[a-z])")
 
@@ -41,6 +42,10 @@ class NoRowsError(UserError):
 def column_key(name: str) -> str:
     """The same for all spellings of a header."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def _shown_in_percent(column: Column) -> Mask:
+    return np.array(pc.ends_with(pc.utf8_rtrim_whitespace(column.written), "%").fill_null(False))
 
 
 def _twice(path: Path, header: str) -> UserError:
@@ -105,8 +110,11 @@ class Table:
     def _refuse_summary_row(self) -> None:
         """A sum or mean under the data would pass for one more sample."""
         for column in list(self._named.values())[:1]:
-            label = (column.written[-1].as_py() or "").strip()
-            if column_key(label).rstrip(":") in _SUMMARIES:
+            before, label = ["", *((cell or "").strip() for cell in column.written[-2:].to_pylist())][-2:]
+            # One "Max" or "SD" may be a name, but two different statistics in a row are not.
+            words = {re.sub(r"[\W_]", "", text.casefold()) for text in (before, label)}
+            statistics = [w for w in words if w in _SUMMARIES or _STATISTIC.fullmatch(w)]
+            if column_key(label).rstrip(":") in _SUMMARIES or len(statistics) == 2:
                 raise UserError(
                     f'{self.place(len(self) - 1)}: "{label}" is not a measurement; remove the row'
                 )
@@ -225,9 +233,7 @@ class Table:
 
     def in_percent(self, column: str) -> Mask:
         """The cells that are written or formatted with a percent sign."""
-        return np.array(
-            pc.ends_with(pc.utf8_rtrim_whitespace(self._find(column).written), "%").fill_null(False)
-        )
+        return _shown_in_percent(self._find(column))
 
     def _refuse(self, column: str, wrong: Mask, problem: str) -> None:
         if wrong.any():
@@ -247,11 +253,24 @@ class Table:
     @cached_property
     def spectra(self) -> tuple[Array, Array]:
         """The axis points and the values of the columns that are the spectrum."""
-        chosen = self._chosen
-        points = self._axis[chosen]
-        order = chosen if (np.diff(points) < 0).all() else chosen[np.argsort(points)]
+        order = self._order
         whole = np.array_equal(order, np.arange(len(self._axis)))
         return self._axis[order], (self._values if whole else self._values[order]).T
+
+    @cached_property
+    def spectra_in_percent(self) -> Mask:
+        """The cells of `spectra` that hold a fraction and show it as a percentage."""
+        cells = np.zeros((len(self._spectral), len(self)), dtype=bool)
+        for row, column in enumerate(self._spectral.values()):
+            if column.stored is not None and column.has_text:
+                cells[row] = np.isfinite(column.stored) & _shown_in_percent(column)
+        return cells[self._order].T
+
+    @cached_property
+    def _order(self) -> Index:
+        chosen = self._chosen
+        points = self._axis[chosen]
+        return chosen if (np.diff(points) < 0).all() else chosen[np.argsort(points)]
 
     def spectrum_notes(self) -> list[str]:
         """About the numbered columns that are left out of the spectrum."""
@@ -260,6 +279,10 @@ class Table:
         chosen = self._chosen if self.has_spectra else np.arange(0)
         others = (block for block in self._blocks if block.columns[0] not in chosen)
         return [f"the columns headed {self._extent(block)} are not taken as a spectrum" for block in others]
+
+    def sizes_note(self) -> str:
+        """Why numbered columns give no spectrum."""
+        return f"the columns headed {' and '.join(map(self._extent, self._blocks))} look like particle sizes"
 
     @cached_property
     def _axis(self) -> Array:
@@ -295,7 +318,7 @@ class Table:
         problem = (
             f"which columns are the spectrum? Those headed {extents} do not look like one"
             if self.has_spectra
-            else f"there is no spectrum, as the columns headed {extents} look like particle sizes"
+            else f"there is no spectrum, as {self.sizes_note()}"
         )
         raise UserError(
             f"{self.path}: {problem}; set spectrum.range in the recipe to the spectrum's first and last "
