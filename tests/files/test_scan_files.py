@@ -69,6 +69,7 @@ def test_a_spectrum_that_runs_down_the_rows_is_one_spectrum(tmp_path, text, unit
 @pytest.mark.parametrize(
     "text",
     [
+        "nm,Abs,Abs2\n" + points("{x},{y},{n}"),
         "nm,A,B\n" + points("{x},{y},{n}"),
         points("{x},{y},{n}"),
         ",1,2\n" + points("{x},{y},{n}"),

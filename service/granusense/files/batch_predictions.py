@@ -50,6 +50,7 @@ def read_files(
                 f'{table.path}: there is no column "{lacking[0]}"; add it, or give --materials and --blends'
             )
         table = table.with_labels(batch, layout.phase, lot)
+        table = table.with_units({tag.name: tag.unit for tag in model.inputs.tags})
         batches, notes = read_batches(table, tags, layout, naming_for(model, table, options))
         if "phases" not in model.provenance.recipe["model"]:
             notes += unjudged_phases(batches, model.inputs.phases)

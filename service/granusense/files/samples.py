@@ -1,6 +1,6 @@
 """A model's inputs, taken from the rows of a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
@@ -54,7 +54,9 @@ class TagColumns:
     notes: list[str]
 
 
-def read_tags(table: Table, names: list[str], naming: HistorianOptions) -> TagColumns:
+def read_tags(
+    table: Table, names: list[str], naming: HistorianOptions, units: Mapping[str, str | None] = {}
+) -> TagColumns:
     """Each under its own name, or else the historian's."""
     columns = {
         name: name
@@ -62,6 +64,7 @@ def read_tags(table: Table, names: list[str], naming: HistorianOptions) -> TagCo
         else find_tag(naming.names.get(name, name), table.columns, table.path) or name
         for name in names
     }
+    table = table.with_units({column: units.get(name) for name, column in columns.items()})
     values = {name: table.numbers(column) for name, column in columns.items()}
     refuse_separate_times(table, columns.values())
     quality = Quality(naming)
@@ -79,12 +82,14 @@ def read_samples(
 ) -> TableSamples:
     """A derived tag that has its own column is taken from there; otherwise it is computed as it is live."""
     units = {name: tag.unit for tag in inputs.tags if (name := tag.name if tag.name in table else tag.source)}
-    table = table.with_units(units | {layout.naming.names.get(name, name): u for name, u in units.items()})
+    table = table.with_units(units)
     derived = [index for index, tag in enumerate(inputs.tags) if tag.derived and tag.name not in table]
     names = [tag.source if index in derived else tag.name for index, tag in enumerate(inputs.tags)]
     runs = (read_runs(table, inputs.materials) if inputs.materials else None) or []
     worked_out = tag_units(inputs.materials) if inputs.materials and runs else {}
-    columns = read_tags(table, [name for name in names if name and name not in worked_out], layout.naming)
+    columns = read_tags(
+        table, [name for name in names if name and name not in worked_out], layout.naming, units
+    )
     tags = np.full((len(table), len(inputs.tags)), np.nan)
     for index, tag in enumerate(inputs.tags):
         if tag.name in worked_out:

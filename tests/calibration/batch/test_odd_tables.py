@@ -88,7 +88,7 @@ def test_a_sensor_frozen_for_part_of_a_phase_is_not_valid(judge, model):
     assert load_model(model).follow(trace).outputs["deviation"].status == "bad_input"
 
 
-def test_percent_cells_are_read_in_the_tags_unit_in_calibration(tmp_path):
+def test_percent_cells_are_read_in_the_tags_unit(tmp_path):
     def in_percent(rows):
         return rows.assign(heat=rows["heat"].map("{}%".format))
 
@@ -98,4 +98,6 @@ def test_percent_cells_are_read_in_the_tags_unit_in_calibration(tmp_path):
     recipe = {"name": "odd", "data": data, "tags": tags, "model": {"method": "tucker3"}}
     model, new = calibrate(tmp_path, recipe)["model"], batch(50)
     new.assign(heat=new["heat"] / 100).to_csv(tmp_path / "new.csv", index=False)
+    assert predict(model, tmp_path / "new.csv")["status"][0] == "valid"
+    in_percent(new).to_csv(tmp_path / "new.csv", index=False)
     assert predict(model, tmp_path / "new.csv")["status"][0] == "valid"

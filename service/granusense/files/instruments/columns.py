@@ -193,5 +193,6 @@ def _unit(label: str) -> str | None:
 def _signal(label: str) -> str | None:
     """A single letter may as well be a sample's name."""
     name, unit = _parts(label)
+    name = name.rstrip("0123456789 _#")  # as in "Abs 2"
     forms = (label, f"{name}%" if "%" in unit else name, unit)
     return next(filter(None, (meaning(form, SIGNALS) for form in forms if len(form) > 1)), None)

@@ -143,8 +143,11 @@ def _read_rows(
         ragged.append(row)
         return "error"
 
+    # The streaming reader shows progress, but frees Python's objects on a thread of its own. That aborts a
+    # process which is already exiting, as it may be just after a small file.
+    blocks = body.size // _BLOCK_BYTES + 1
     try:
-        batches = arrow_csv.open_csv(
+        read = (arrow_csv.open_csv if blocks > 1 else arrow_csv.read_csv)(
             pa.BufferReader(body),
             # Rows are numbered only on one thread.
             arrow_csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=_BLOCK_BYTES),
@@ -158,8 +161,9 @@ def _read_rows(
                 column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
             ),
         )
-        blocks = body.size // _BLOCK_BYTES + 1
-        cells = pa.Table.from_batches(track(batches, f"Reading {path.name}", blocks), schema)
+        cells = (
+            pa.Table.from_batches(track(read, f"Reading {path.name}", blocks), schema) if blocks > 1 else read
+        )
     except pa.ArrowInvalid as error:
         if not ragged:
             raise
