@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from granusense.cli.calibrate import calibrate_into
 from granusense.config.alarms import AlarmsSection
-from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
+from granusense.config.line import LineSection
 from granusense.config.service import Config
 from granusense.demo.monitor import missing_monitor_recipe, monitor_name
 from granusense.demo.workspace import missing_recipes, write_config
@@ -26,7 +26,7 @@ from granusense.live.events import Delivery, Event, Loss, Reading
 from granusense.live.line import Line
 from granusense.model import gsm
 from granusense.model.batch import DEVIATION
-from granusense.model.prediction import bad_input
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM, Cause, Problem
 from granusense.model.spectrum import Spectrum
 from granusense.simulator.batch import Batch
 from granusense.simulator.faults import Faults
@@ -80,7 +80,7 @@ class Plant:
         yield Reading(BATCH, now, "" if phase == "idle" else self._batch.id)
         yield Reading(PHASE, now, phase)
         for tag, value in self._instruments.tags(self._batch, now).items():
-            dead = bad_input(f"{tag} has bad quality (BadSensorFailure)")
+            dead = Problem(Cause.BAD_QUALITY, f"{tag} has bad quality (BadSensorFailure)")
             yield Reading(tag, now, dead if value is None else float(value))
         yield Reading(SPECTRUM, now, Spectrum(self._instruments.spectrum(self._batch, now)))
 

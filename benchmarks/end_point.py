@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from granusense.calibration.calibrate import calibrate
-from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
+from granusense.config.line import LineSection
 from granusense.config.service import Config
 from granusense.demo.workspace import missing_recipes, write_config
 from granusense.files.settings import read_settings
 from granusense.live.events import Delivery, Output, Reading
 from granusense.live.line import Line
 from granusense.model.model import Model
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM
 from granusense.model.spectrum import Spectrum
 from granusense.simulator.batch import Batch
 from granusense.simulator.scales import scale_named

@@ -18,10 +18,10 @@ from sqlalchemy import func, select
 from benchmarks.many_lines import calibrated, line_section, write_service
 from granusense import load_model
 from granusense.app import Service
-from granusense.config.line import BATCH, PHASE, SPECTRUM
 from granusense.config.service import Config
 from granusense.files.settings import read_settings
 from granusense.live.events import Delivery, Loss, Reading
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM
 from granusense.model.spectrum import Spectrum
 from granusense.runtime import clock, retention
 from granusense.runtime.alarms import monitor

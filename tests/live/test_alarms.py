@@ -11,7 +11,7 @@ from granusense.live.alarms.checks import LineChecks, link_lost
 from granusense.live.alarms.panel import Panel
 from granusense.live.choice import Choice
 from granusense.live.events import BatchRun, LineState, Output
-from granusense.model.prediction import Prediction, Status
+from granusense.model.prediction import PHASE, SPECTRUM, Cause, Prediction, Problem, Status
 
 SECTION = AlarmsSection(
     on_delay=10, gate_delay=20, fallback_delay=30, service_delay=3, off_delay=5, deadband=0.05
@@ -28,10 +28,10 @@ CONFIG = LineSection.model_validate(
     }
 )
 HIGH = "limit:fbg1:lod:high"
-FOULED = Status.OUT_OF_MODEL, "the spectrum (most at 1081 to 1167 nm) is unlike the calibration spectra"
-DEAD = Status.BAD_INPUT, "air flow/2 has Bad quality"
-LOST = Status.STALE, "the link to plc is down"
-RESTING = Status.OUT_OF_PHASE, "the phase is preheat"
+FOULED = Problem(Cause.UNLIKE_CALIBRATION, "the spectrum is unlike the calibration spectra", SPECTRUM)
+DEAD = Problem(Cause.BAD_QUALITY, "air flow/2 has Bad quality", "air flow/2")
+LOST = Problem(Cause.LINK_LOST, "the link to plc is down", "plc")
+RESTING = Problem(Cause.OUT_OF_PHASE, "the phase is preheat")
 
 
 def utc(seconds):
@@ -40,7 +40,7 @@ def utc(seconds):
 
 def said(model, what):
     if isinstance(what, tuple):
-        return Output(Prediction(*what, model=model), 0, {})
+        return Output(Prediction.withheld(what, model=model), 0, {})
     return Output(Prediction(Status.VALID, None, None, "%", model, "1", what, what - 1, what + 1), 0, {})
 
 
@@ -134,11 +134,11 @@ def test_one_good_reading_does_not_restart_a_delay(room, fault, kind):
 
 
 def test_a_missing_model_alarms_while_the_other_rests(room):
-    [alarm] = room.run(11, nir=(Status.NO_MODEL, "nir is not loaded"), process=RESTING)
+    [alarm] = room.run(11, nir=Problem(Cause.NO_MODEL, "nir is not loaded", "nir"), process=RESTING)
     assert (alarm["kind"], alarm["outputs"]) == ("invalid", ["lod"])
 
 
-@pytest.mark.parametrize("nir", [5, (Status.BAD_INPUT, "the phase has Bad quality")])
+@pytest.mark.parametrize("nir", [5, Problem(Cause.BAD_QUALITY, "the phase has Bad quality", PHASE)])
 def test_an_unreadable_phase_raises_one_alarm(room, nir):
     [alarm] = room.run(100, nir, phase=None, phase_fault="the phase has Bad quality")
     assert "the phase has Bad quality" in alarm["message"]

@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from granusense import load_model
-from granusense.config.line import BATCH, PHASE
 from granusense.live.events import Loss, Reading
 from granusense.live.snapshot import recompute
 from granusense.model.inputs import Runtime
-from granusense.model.prediction import bad_input
+from granusense.model.prediction import BATCH, PHASE, Cause, Problem
 from tests.support.bench import Bench, context
 from tests.support.commands import calibrate, predict, succeed, write_toml
 from tests.support.growth import as_released, growth_model, growth_recipe, growth_rows
@@ -165,7 +164,7 @@ def test_a_phase_under_another_name_is_not_taken_for_a_pause(new):
 
 @pytest.mark.parametrize(("minutes", "expected"), [(1, 32), (30, None)])
 def test_an_unreadable_phase_may_hide_a_pause(model, minutes, expected):
-    plant = Plant(model).begin().run(minutes, "A", bad_input("bad")).run(1, "A", "spraying")
+    plant = Plant(model).begin().run(minutes, "A", Problem(Cause.BAD_QUALITY, "bad")).run(1, "A", "spraying")
     assert plant.minutes == expected if expected else "may hide a pause" in plant.minutes
 
 

@@ -9,7 +9,6 @@ from sqlalchemy import select
 
 from benchmarks import alarms as benchmark
 from granusense.config.alarms import AlarmsSection
-from granusense.config.line import BATCH, PHASE
 from granusense.demo.monitor import missing_monitor_recipe, monitor_name
 from granusense.live.alarms.checks import LineChecks
 from granusense.live.alarms.panel import Panel
@@ -17,7 +16,7 @@ from granusense.live.batch.tracer import MOST_ROWS, Recording
 from granusense.live.events import Loss, Reading
 from granusense.model.batch import Trace
 from granusense.model.batch_clock import Batch, Memory, Run
-from granusense.model.prediction import bad_input
+from granusense.model.prediction import BATCH, PHASE, Cause, Problem
 from granusense.store.batches import runs_named
 from granusense.store.recorder import Recorder
 from granusense.store.schema.history import predictions
@@ -196,7 +195,7 @@ def test_a_batch_that_ends_in_an_outage_is_not_judged(bench):
 
 
 def test_a_dead_sensor_is_no_good_batch(bench):
-    assert bench.batch("B-1", flow=bad_input("flow has Bad quality")).status == "bad_input"
+    assert bench.batch("B-1", flow=Problem(Cause.BAD_QUALITY, "flow has Bad quality")).status == "bad_input"
     assert bench.idle().status == "bad_input"
 
 

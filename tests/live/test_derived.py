@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from granusense import load_model
-from granusense.config.line import SPECTRUM
 from granusense.live.events import Loss, Reading
-from granusense.model.prediction import bad_input
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.signal import Signal, time_weighted_mean
 from tests.support.bench import Bench, context, spectrum, tags
 from tests.support.commands import calibrate, predict, refusal, write_toml
@@ -79,7 +78,7 @@ def test_the_desk_guesses_no_more_than_the_line(tmp_path, campaign):
 def test_a_repeat_does_not_fill_an_average(tmp_path, campaign, simulated):
     bench = bench_for(tmp_path, campaign, {}, average=3)
     play(bench, simulated[:2])
-    bench.deliver(130, [Reading(SPECTRUM, 130, bad_input("blip"))])
+    bench.deliver(130, [Reading(SPECTRUM, 130, Problem(Cause.BAD_QUALITY, "blip"))])
     assert "not full" in bench.deliver(140, spectrum(140, simulated[1])).reason
 
 
@@ -94,6 +93,14 @@ def test_a_longer_window_takes_over_without_a_gap(tmp_path, campaign, simulated)
     assert [p.model_id == successor.id for p in (results[0], results[-1])] == [False, True]
 
 
+def test_a_line_stays_heavy_while_a_heavy_version_is_on_its_way_out(models, tmp_path, campaign, monkeypatch):
+    old, successor = models["lod-nir"], load_model(calibrate(tmp_path, recipe(campaign, MEAN))["model"])
+    monkeypatch.setattr(type(old), "heavy", property(lambda model: model is old))
+    bench = Bench(old)
+    bench.line.install(successor)
+    assert bench.line.heavy
+
+
 @pytest.mark.parametrize("cause", ["fault", "batch", "rollback"])
 def test_an_old_version_does_not_linger(models, tmp_path, campaign, simulated, cause):
     bench = Bench(models["lod-nir"], max_age=200)
@@ -102,7 +109,9 @@ def test_an_old_version_does_not_linger(models, tmp_path, campaign, simulated, c
     bench.line.install(successor, bridge=cause != "rollback")
     if cause != "rollback":
         assert play(bench, simulated[1:2], start=120)[0].model_id != successor.id
-    row = simulated[2] | ({"product_temperature": bad_input("dead")} if cause == "fault" else {})
+    row = simulated[2] | (
+        {"product_temperature": Problem(Cause.BAD_QUALITY, "dead")} if cause == "fault" else {}
+    )
     (result,) = play(bench, [row], start=200, batch="B-2" if cause == "batch" else "B-1")
     assert (result.status, result.model_id) == ("bad_input", successor.id)
 
@@ -122,7 +131,7 @@ def test_rows_too_sparse_for_a_window(tmp_path, campaign):
 
 @given(st.lists(st.integers(0, 3), min_size=10, max_size=10))
 def test_a_mean_does_not_depend_on_how_often_a_value_is_sent(values):
-    changes = Signal(bad_input("unknown"))
+    changes = Signal(Problem(Cause.BAD_QUALITY, "unknown"))
     for second, value in enumerate(values):
         if value != changes.latest:
             changes.record(second, value)

@@ -13,7 +13,7 @@ from granusense.live.end_point.curve import SLOTS, Curve
 from granusense.live.end_point.output import EndPoint
 from granusense.live.events import Output
 from granusense.model.buffer import Batch
-from granusense.model.prediction import Prediction, Status, stale
+from granusense.model.prediction import Cause, Prediction, Problem, Status
 from tests.support.service import WRITE, line
 
 END = {"of": "lod", "target": 2.5, "phases": ["Drying"]}
@@ -89,7 +89,7 @@ def test_a_lucky_reading_declares_nothing_however_often_it_is_repeated():
 def test_a_fault_withdraws_the_declaration_until_it_is_confirmed_again():
     dryer, levels = Dryer(), falling(63)
     assert dryer.run(levels[:60])[-1].reached
-    output = dryer.show(Prediction(*stale("the link is lost")))
+    output = dryer.show(Prediction.withheld(Problem(Cause.LINK_LOST, "the link is lost")))
     assert (output.prediction.status, output.reached) == ("stale", False)
     assert output.prediction.reason == "lod is not valid: the link is lost"
     assert [output.reached for output in dryer.run(levels[60:])] == [False, False, True]

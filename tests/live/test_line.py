@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from granusense.config.line import PHASE
 from granusense.live.events import Loss, Reading, Unit
-from granusense.model.prediction import bad_input
+from granusense.model.prediction import PHASE, Cause, Problem
 from tests.support.bench import Bench, context, spectrum, tags
 from tests.support.recipes import COMMERCIAL, spectrum_of
 
@@ -66,7 +65,7 @@ def test_a_numbered_phase_is_named(models):
 
 
 def test_an_unreadable_phase_is_no_phase(process):
-    assert process.deliver(2, [Reading(PHASE, 2, bad_input("broken"))]).status == "bad_input"
+    assert process.deliver(2, [Reading(PHASE, 2, Problem(Cause.BAD_QUALITY, "broken"))]).status == "bad_input"
 
 
 def test_a_unit_that_the_server_contradicts(process):
@@ -116,7 +115,7 @@ def test_a_spectrum_of_another_length(merged, simulated):
     [
         (context(2, batch="B-2"), "out_of_phase"),
         (context(2, phase="discharge"), "out_of_phase"),
-        ([Reading("spray_rate", 0, bad_input("dead"))], "bad_input"),
+        ([Reading("spray_rate", 0, Problem(Cause.BAD_QUALITY, "dead"))], "bad_input"),
         (context(2), "valid"),  # a notification without a change
     ],
 )

@@ -2,7 +2,7 @@ import pytest
 
 from granusense.live.switches import Switches
 from granusense.model.batch_clock import BatchClock
-from granusense.model.prediction import stale
+from granusense.model.prediction import Cause, Problem
 
 
 @pytest.mark.parametrize(
@@ -12,8 +12,8 @@ from granusense.model.prediction import stale
         (["A"], [""], True),
         (["A"], ["B"], True),
         ([""], [""], True),
-        (["A"], [stale("lost"), "A"], False),
-        (["A"], [stale("lost"), "B"], True),
+        (["A"], [Problem(Cause.LINK_LOST, "lost"), "A"], False),
+        (["A"], [Problem(Cause.LINK_LOST, "lost"), "B"], True),
         ([], ["A", "A"], False),
         ([], ["A", "B"], True),
     ],

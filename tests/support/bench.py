@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
+from granusense.config.line import LineSection
 from granusense.live.events import Delivery, Reading
 from granusense.live.line import Line
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM
 from granusense.model.spectrum import Spectrum
 from granusense.simulator.tags import TAGS
 from tests.support.recipes import AXIS, spectrum_of

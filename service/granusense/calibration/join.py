@@ -25,7 +25,7 @@ from granusense.files.time_columns import read_times
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.high_shear.run import Run, tag_units
 from granusense.model.inputs import Inputs, Runtime, Samples, SpectrumInput, Tag, stack
-from granusense.model.prediction import Problem, bad_input, stale
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.runtime import Stretch, learn_steps
 from granusense.model.spectrum import RATIOS, Axis, Spectrum, in_percent, unscaled
 
@@ -172,7 +172,10 @@ class _Join:
         return [
             spectra[0]
             if len(spectra) == 1
-            else bad_input(f"{'several spectra have' if spectra else 'no spectrum has'} its {section.match}")
+            else Problem(
+                Cause.BAD_VALUE,
+                f"{'several spectra have' if spectra else 'no spectrum has'} its {section.match}",
+            )
             for spectra in found
         ]
 
@@ -182,17 +185,22 @@ class _Join:
         buffer, tags = self._buffer, self._recipe.tags
         drawn = moment = float(self._drawn[row])
         if isnan(drawn):
-            return bad_input("the draw time is missing")
+            return Problem(Cause.BAD_VALUE, "the draw time is missing")
         used = [own] if isinstance(own, int) else []
         spectrum = self._measured[own].spectrum if isinstance(own, int) else own
         if self._by_time:
             assert self._inputs.spectrum
             newest, times = buffer.spectra.index(drawn), buffer.spectra.times
             if newest < 0 or drawn - times[newest] > self._max_age:
-                return stale(f"there is no spectrum in the {self._max_age:g} s before the draw")
+                return Problem(
+                    Cause.TOO_OLD,
+                    f"there is no spectrum in the {self._max_age:g} s before the draw",
+                    SPECTRUM,
+                )
             if newest and times[newest - 1] == times[newest]:
-                return bad_input(
-                    "different spectra have the same time; give it with seconds, or join by name"
+                return Problem(
+                    Cause.BAD_VALUE,
+                    "different spectra have the same time; give it with seconds, or join by name",
                 )
             moment, spectrum = times[newest], buffer.spectrum(self._inputs.spectrum, newest)
             first = max(newest + 1 - self._inputs.spectrum.average, 0)
@@ -201,7 +209,7 @@ class _Join:
             return problem
         stated = (self._measured[index].batch for index in used)
         if batch and any(other is not None and not same_code(other, batch) for other in stated):
-            return bad_input("its spectrum is of another batch")
+            return Problem(Cause.BAD_VALUE, "its spectrum is of another batch")
         self._used.update(used)
         if not tags.file:
             return spectrum if isinstance(spectrum, Problem) else self._inputs.sample(own_tags, spectrum)
@@ -216,9 +224,9 @@ class _Join:
         if not isinstance(running, Batch):
             return running
         if batch and not same_code(running.id, batch):
-            return bad_input("its batch was not running at its draw time")
+            return Problem(Cause.BAD_VALUE, "its batch was not running at its draw time")
         if self._buffer.batches.at(measured) is not running:
-            return stale("the last spectrum before the draw is not of its batch")
+            return Problem(Cause.TOO_OLD, "the last spectrum before the draw is not of its batch", SPECTRUM)
         return None
 
 

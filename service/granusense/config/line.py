@@ -7,10 +7,9 @@ from pydantic import AfterValidator, Field, model_validator
 from granusense.config.alarms import LimitsSection
 from granusense.config.nodes import NodeId, NodeSection
 from granusense.files.settings import Name, RelativePath, Section, shorthand
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM
 from granusense.model.spectrum import MAX_POINTS, AxisUnit, SignalType
 
-# The inputs that are not tags. No tag can have these names.
-BATCH, PHASE, SPECTRUM = "@batch", "@phase", "@spectrum"
 # The source that is not a server. No server can have this name.
 FOLDER = "the spectrum folder"
 # The unit of an end point.

@@ -7,12 +7,12 @@ import numpy as np
 from granusense.chemometrics.arrays import Array
 from granusense.files.historian import Export
 from granusense.files.readings import Stop
-from granusense.model.prediction import stale
+from granusense.model.prediction import Cause, Problem
 
 # Without `max_gap`, silence is an outage after this long, or after so many usual intervals.
 SHORTEST_OUTAGE = 600
 USUAL_INTERVALS = 5
-NOT_LOGGING = stale("the historian was not logging at that time")
+NOT_LOGGING = Problem(Cause.TOO_OLD, "the historian was not logging at that time")
 
 
 def usual_gap(times: Array) -> float:
@@ -27,13 +27,14 @@ def outages(tag: str, exports: Sequence[Export], max_gap: float | None) -> list[
     covering = holders + [export for export in exports if _continues(export, holders)]
     moments = np.unique(np.concatenate([export.times.seconds for export in covering]))
     longest = max_gap or max(SHORTEST_OUTAGE, usual_gap(moments))
-    silent = stale(
-        f"the historian had logged nothing for over {longest:g} s; if nothing had changed, raise max_gap"
+    silent = Problem(
+        Cause.TOO_OLD,
+        f"the historian had logged nothing for over {longest:g} s; if nothing had changed, raise max_gap",
     )
     after = np.nextafter(moments, np.inf)
     return [
         *((time, silent) for time in after[:-1][np.diff(moments) > longest].tolist()),
-        (float(after[-1]), stale(f"the export of {tag} had ended")),
+        (float(after[-1]), Problem(Cause.TOO_OLD, f"the export of {tag} had ended")),
         *((time, NOT_LOGGING) for export in exports for time in export.stops.tolist()),
     ]
 

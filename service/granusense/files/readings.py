@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from granusense.chemometrics.arrays import Array, Mask
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import Cause, Problem
 
 Stop = tuple[float, Problem]  # from then on nothing is known, until the next reading
 
@@ -34,8 +34,8 @@ class Readings:
         return np.isin(self.times, times[1:][differs & (times[1:] == times[:-1])])
 
     def in_order(self, label: str, stops: Sequence[Stop] = ()) -> list[tuple[float, Any]]:
-        bad = bad_input(f"{label} was of bad quality or not a number")
-        disputed = bad_input(f"{label} has different readings with the same time")
+        bad = Problem(Cause.BAD_QUALITY, f"{label} was of bad quality or not a number")
+        disputed = Problem(Cause.BAD_VALUE, f"{label} has different readings with the same time")
         readings = zip(self.values.tolist(), self.good.tolist(), self.disputed.tolist(), strict=True)
         values = (disputed if in_doubt else value if good else bad for value, good, in_doubt in readings)
         events = [*zip(self.times.tolist(), values, strict=True), *stops]

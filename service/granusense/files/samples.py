@@ -21,7 +21,7 @@ from granusense.model.batch_clock import LONGEST_RESUME
 from granusense.model.buffer import Buffer
 from granusense.model.high_shear.run import Run, tag_units
 from granusense.model.inputs import HUGE, Inputs, MovingAverage, Samples, SpectrumInput
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.runtime import Stretch
 from granusense.model.spectrum import AxisUnit, Spectrum
 
@@ -73,7 +73,9 @@ def read_tags(
     for name, column in columns.items():
         good = quality.good(table, qualities.get(column))
         values[name] = np.where(good, values[name], np.nan)
-        problems |= dict.fromkeys(np.flatnonzero(~good).tolist(), bad_input(f"{name} was of bad quality"))
+        problems |= dict.fromkeys(
+            np.flatnonzero(~good).tolist(), Problem(Cause.BAD_QUALITY, f"{name} was of bad quality", name)
+        )
     return TagColumns(values, problems, quality.conclude())
 
 
@@ -103,7 +105,7 @@ def read_samples(
     if derived or averaging:
         explained = _play(table, inputs, layout, columns, samples, derived, averaging) | explained
     problems = inputs.problems(samples) | explained | unaligned
-    problems |= {row: bad_input(run.mistake) for row, run in enumerate(runs) if run.mistake}
+    problems |= {row: Problem(Cause.BAD_VALUE, run.mistake) for row, run in enumerate(runs) if run.mistake}
     if layout.phase:
         for row, phase in enumerate(table.text(layout.phase).tolist()):
             if problem := inputs.phase_problem(phase) and inputs.phase_problem(
@@ -131,7 +133,7 @@ def _aligned(
                 try:
                     spectra[row] = wanted.align(Spectrum(values, group.axis, group.signal))
                 except UserError as error:
-                    problems[row] = bad_input(str(error))
+                    problems[row] = Problem(Cause.BAD_VALUE, str(error), SPECTRUM)
     return spectra, problems
 
 
@@ -216,7 +218,10 @@ def _batches(
         ids: list[tuple[float, str | Problem]] = [(start, "")] if layout.whole_batches else []
         ids.append((start, name))
         for last, back in _absences(times[rows], spans):
-            ids += [(np.nextafter(last, inf), bad_input("the batch has no rows")), (back, name)]
+            ids += [
+                (np.nextafter(last, inf), Problem(Cause.BATCH_INCOMPLETE, "the batch has no rows")),
+                (back, name),
+            ]
         buffer.play(ids, lead_in + changes)
         yield rows, buffer
 

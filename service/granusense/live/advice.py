@@ -1,55 +1,50 @@
-"""What an operator should check when a value is withheld, or comes from a fallback."""
+"""What an operator should check when a value is withheld, on the line's page and in its alarm alike."""
 
-from granusense.live.alarms.kinds import ADVICE, Kind
-from granusense.live.batch.follower import UNJUDGED
-from granusense.live.choice import DISAGREE
 from granusense.live.events import Output
-from granusense.live.window import CAKED
-from granusense.model.explain import FAR, MISFIT
-from granusense.model.prediction import Status
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM, Cause, Problem
 
 _PROBE = "Check the probe window for fouling, then its purge air and the lamp. Take a lab sample."
-_SENSOR = (
-    "Compare the named sensor with its local gauge, and the settings with the recipe. Take a lab sample."
-)
 _ANALYSER = "Check that the spectrometer is scanning, and shows no fault of its own."
-_SIGNAL = "Check the named signal at the PLC, then its sensor and wiring."
-_LINK = "Check the network, and that the PLC's OPC UA server is running. The service reconnects by itself."
+_CONTEXT = "Check that the PLC gives the batch and the phase."
 _UNKNOWN_GROUND = (
     "The model does not know this state of the process. Go by lab samples, and tell an engineer."
 )
 _WAIT = "Wait for the next measurements. If this lasts, check that the instruments are sending."
-_MODEL = "Ask an engineer to put a model into service. Go by lab samples until then."
 
-# By words in the reason; the first that match decide.
-_BY_CAUSE = (
-    ((UNJUDGED,), "Go by the batch record and lab samples. The next batch is judged again."),
-    ((DISAGREE,), ADVICE[Kind.DISAGREEMENT]),
-    (("the estimate of", "settings disagree"), _UNKNOWN_GROUND),
-    (("the spectrum (most at", CAKED.reason), _PROBE),
-    ((MISFIT, FAR), _SENSOR),
-    ((" yet", "values in this batch"), _WAIT),
-    (("start of batch",), "The batch began unseen, so go by lab samples until the next one."),
-    (("spectrum", "analyser"), _ANALYSER),
-    (("has not been updated", "not changed", " quality", "valid range"), _SIGNAL),
-    ((".gsm",), _MODEL),
-)
-_BY_STATUS = {
-    Status.OUT_OF_MODEL: _UNKNOWN_GROUND,
-    Status.BAD_INPUT: _SIGNAL,
-    Status.STALE: _LINK,
-    Status.NO_DATA: _WAIT,
+# Any other cause is a fault of one input.
+ADVICE = {
+    **dict.fromkeys((Cause.NOT_RUNNING, Cause.WAITING, Cause.FILLING, Cause.NOT_MEASURED_YET), _WAIT),
+    **dict.fromkeys((Cause.IMPLAUSIBLE_ESTIMATE, Cause.SIZES_CROSS, Cause.NOT_DRYING), _UNKNOWN_GROUND),
+    Cause.UNLIKE_CALIBRATION: (
+        "Compare the named sensor with its local gauge, and the settings with the recipe. Take a lab sample."
+    ),
+    Cause.MODELS_DISAGREE: (
+        "Take a sample. Check the probe's window for a film, and the sensors for an offset."
+    ),
+    Cause.BATCH_DEPARTS: (
+        "Compare the named tag with its local gauge and the recipe. Take a sample, and tell QA."
+    ),
+    Cause.WRONG_UNIT: "Go by lab samples, and ask an engineer why the tag's unit has changed.",
+    Cause.RUNTIME_UNKNOWN: "The batch's time is not known, so go by lab samples until the next one.",
+    Cause.BATCH_UNSEEN: "Go by the batch record and lab samples. The next batch is judged again.",
+    Cause.LINK_LOST: "Check the device and the network. Go by lab samples; the service reconnects by itself.",
+    Cause.TAGS_FROZEN: "Check that the PLC is running, and that its gateway passes on new values.",
+    Cause.WINDOW_CAKED: _PROBE,
+    Cause.NO_MODEL: "Ask an engineer to put a model into service. Go by lab samples until then.",
 }
+_BY_INPUT: dict[str | None, str] = {SPECTRUM: _ANALYSER, BATCH: _CONTEXT, PHASE: _CONTEXT}
+
+
+def advice_on(problem: Problem) -> str:
+    if problem.cause is Cause.UNLIKE_CALIBRATION and problem.subject == SPECTRUM:
+        return _PROBE
+    signal = f"Check {problem.subject or 'the tags'} at the PLC, then the sensor and its wiring."
+    return ADVICE.get(problem.cause) or _BY_INPUT.get(problem.subject, signal)
 
 
 def advice(output: Output) -> str | None:
-    status, reason = output.prediction.status, output.prediction.reason
-    if status is Status.OUT_OF_PHASE:
+    """For a value that is withheld, or that comes from a fallback."""
+    if output.prediction.cause is Cause.OUT_OF_PHASE:
         return None
-    if status is Status.NO_MODEL:
-        return _MODEL
-    if output.batch and status is Status.OUT_OF_MODEL:
-        return ADVICE[Kind.DEVIATION]
-    cause = reason or next(iter(output.skipped.values()), "")
-    matching = (text for words, text in _BY_CAUSE if any(word in cause for word in words))
-    return next(matching, _BY_STATUS.get(status))
+    problems = (p.problem for p in (output.prediction, *output.candidates[: output.position]))
+    return next((advice_on(p) for p in problems if p and p.cause is not Cause.OUT_OF_PHASE), None)

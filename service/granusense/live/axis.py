@@ -3,7 +3,7 @@
 import numpy as np
 
 from granusense.config.line import AxisSection
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.spectrum import MAX_POINTS, Axis, Spectrum
 
 # An FT instrument may gain or lose a point when it is recalibrated: 2,201 become 2,202.
@@ -30,12 +30,14 @@ class NodeAxis:
     def attach(self, spectrum: Spectrum) -> Spectrum | Problem:
         points = len(spectrum.values)
         if not 4 <= points <= MAX_POINTS:
-            return bad_input(f"the spectrum has {points} points")
+            return Problem(Cause.BAD_VALUE, f"the spectrum has {points} points", SPECTRUM)
         self._longest = max(self._longest, points)
         expected = self._points or self._longest
         if abs(points - expected) > LENGTH_TOLERANCE * expected:
-            return bad_input(
-                f"the spectrum has {points} points, not {expected}; if that is right, set axis.points"
+            return Problem(
+                Cause.BAD_VALUE,
+                f"the spectrum has {points} points, not {expected}; if that is right, set axis.points",
+                SPECTRUM,
             )
         if self._axis is None or len(self._axis) != points:
             self._axis = spread(self._section, points)

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from granusense.live.events import Output
-from granusense.model.prediction import Prediction, Status
+from granusense.model.prediction import Cause, Prediction, Problem, Status
 from granusense.model.sizes import disorder
 from granusense.model.units import quantity
 
-DISAGREE = "the models disagree"
 # From 95 % to 99 %, as for the gates. The narrower intervals part too often in sound batches.
 WIDENING = 2.576 / 1.96
 # A gate closes by chance now and then. So many readings in a row are evidence against its model.
@@ -19,7 +18,7 @@ _SILENT = (Status.NO_MODEL, Status.OUT_OF_PHASE)
 
 @dataclass
 class _Dispute:
-    reason: str
+    problem: Problem
     gated: int = 0  # readings in a row in which a gate has stopped one of the two
     last_gated: Prediction | None = None
 
@@ -45,23 +44,25 @@ class Choice:
             self._batch, self._disputes = batch, {}
         output = _first_valid(candidates)
         disputes = [self._dispute(*pair) for pair in combinations(output.candidates, 2)]
-        if reason := next(filter(None, disputes), None):
-            return _withheld(output, reason)
+        if problem := next(filter(None, disputes), None):
+            return _withheld(output, problem)
         return output
 
-    def _dispute(self, one: Prediction, other: Prediction) -> str | None:
+    def _dispute(self, one: Prediction, other: Prediction) -> Problem | None:
         key = one.model, one.model_id, other.model, other.model_id
         dispute = self._disputes.get(key)
         if one.value is None or other.value is None:
             if dispute is None or one.value is other.value:
                 return None
-            return dispute.reason if dispute.stands_without(one if one.value is None else other) else None
+            return dispute.problem if dispute.stands_without(one if one.value is None else other) else None
         if not (_is_under(one, other) or _is_under(other, one)):
             self._disputes.pop(key, None)
             return None
         said = " and ".join(f"{p.model} said {quantity(p.value or 0, p.unit)}" for p in (one, other))
-        self._disputes[key] = dispute = _Dispute(f"{DISAGREE}: {said}")
-        return dispute.reason
+        self._disputes[key] = dispute = _Dispute(
+            Problem(Cause.MODELS_DISAGREE, f"the models disagree: {said}")
+        )
+        return dispute.problem
 
 
 def _is_under(one: Prediction, other: Prediction) -> bool:
@@ -86,10 +87,6 @@ def _first_valid(candidates: list[Output]) -> Output:
     )
 
 
-def is_disputed(prediction: Prediction) -> bool:
-    return (prediction.reason or "").startswith(DISAGREE)
-
-
 def withhold_crossed(outputs: dict[str, Output], pairs: list[tuple[str, str]]) -> None:
     """Percentiles may come from separate models, none of which can see that they cross."""
     if crossed := disorder(pairs, {name: output.prediction.value for name, output in outputs.items()}):
@@ -97,6 +94,5 @@ def withhold_crossed(outputs: dict[str, Output], pairs: list[tuple[str, str]]) -
             outputs[name] = _withheld(outputs[name], crossed)
 
 
-def _withheld(output: Output, reason: str) -> Output:
-    prediction = output.prediction._replace(status=Status.OUT_OF_MODEL, reason=reason)
-    return replace(output, prediction=prediction, position=0)
+def _withheld(output: Output, problem: Problem) -> Output:
+    return replace(output, prediction=output.prediction.overruled(problem), position=0)

@@ -9,7 +9,7 @@ from granusense.live.events import Output
 from granusense.live.snapshot import Snapshot
 from granusense.model.inputs import Samples
 from granusense.model.model import Model
-from granusense.model.prediction import format_time
+from granusense.model.prediction import Cause, Problem, format_time
 from granusense.model.spectrum import Spectrum
 
 
@@ -31,19 +31,20 @@ def contributions(
     output: Output, models: dict[str, Model], snapshots: Sequence[Snapshot]
 ) -> dict[str, list[dict[str, Any]]]:
     """For each model that a gate is stopping."""
-    reasons = output.skipped | {output.prediction.model or "": output.prediction.reason}
+    passed_over = output.candidates[: output.position or None]
+    gated = {p.model: p.problem for p in passed_over if p.cause is Cause.UNLIKE_CALIBRATION}
     return {
         name: [{"input": part, "share": share} for part, share in shares.items()]
-        for name, reason in reasons.items()
-        if reason and name in models and (shares := _shares(models[name], reason, snapshots))
+        for name, model in models.items()
+        if name in gated and (shares := _shares(model, gated[name], snapshots))
     }
 
 
-def _shares(model: Model, reason: str, snapshots: Sequence[Snapshot]) -> dict[str, float]:
-    """Only inputs that give the published reason again can be the ones behind it."""
+def _shares(model: Model, problem: Problem | None, snapshots: Sequence[Snapshot]) -> dict[str, float]:
+    """Only inputs that give the published problem again can be the ones behind it."""
     for snapshot in snapshots:
         sample = snapshot.sample(model.inputs)
-        if isinstance(sample, Samples) and (blame := model.blame(sample)) and blame.reason() == reason:
+        if isinstance(sample, Samples) and (blame := model.blame(sample)) and blame.problem() == problem:
             return blame.shares()
     return {}
 

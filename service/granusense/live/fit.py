@@ -13,6 +13,7 @@ from granusense.model.batch import DEVIATION, BatchModel
 from granusense.model.gsm import AnyModel
 from granusense.model.inputs import Inputs
 from granusense.model.model import Model
+from granusense.model.prediction import Cause, Problem
 from granusense.model.spectrum import Spectrum
 from granusense.model.units import units_conflict
 
@@ -34,7 +35,8 @@ def misfits(model: AnyModel, line: LineSection, running: Mapping[str, AnyModel])
             yield f"it needs {tag.name}, the time since the batch began, but the line has no batch tag"
         elif tag.source and tag.source not in line.tags:
             yield f"it needs the tag {tag.source}, which the line lacks; {suggestion(tag.source, line.tags)}"
-    yield from unit_misfits(model.inputs, {name: tag.unit for name, tag in line.tags.items()})
+    configured = {name: tag.unit for name, tag in line.tags.items()}
+    yield from (problem.reason for problem in unit_misfits(model.inputs, configured))
     if wanted := model.inputs.spectrum:
         if line.spectrum is None:
             yield "it needs a spectrum, and the line has none"
@@ -46,22 +48,26 @@ def misfits(model: AnyModel, line: LineSection, running: Mapping[str, AnyModel])
                 yield str(error)
 
 
-def unit_misfits(inputs: Inputs, units: Mapping[str, str | None]) -> Iterator[str]:
+def unit_misfits(inputs: Inputs, units: Mapping[str, str | None]) -> Iterator[Problem]:
     for tag in inputs.tags:
         if tag.source and units_conflict(tag.unit, units.get(tag.source)):
-            yield f"{tag.source} is in {units[tag.source]}, but the model was calibrated in {tag.unit}"
+            yield _wrong_unit(tag.source, units[tag.source], f"the model was calibrated in {tag.unit}")
 
 
-def server_unit_misfits(inputs: Inputs, intake: Intake) -> Iterator[str]:
+def server_unit_misfits(inputs: Inputs, intake: Intake) -> Iterator[Problem]:
     """A model that names no unit is held to the configured one, or else to the first that the server gave."""
     yield from unit_misfits(inputs, intake.server_units)
     for name in (tag.source for tag in inputs.tags if tag.source in intake.server_units and not tag.unit):
         assert name
         unit, configured = intake.server_units[name], intake.config.tags[name].unit
         if units_conflict(unit, configured):
-            yield f"{name} is in {unit}, but the configuration says {configured}"
+            yield _wrong_unit(name, unit, f"the configuration says {configured}")
         elif not configured and units_conflict(unit, first := intake.first_units.get(name)):
-            yield f"{name} is in {unit}, but was in {first}; if the model is for {unit}, set the tag's unit"
+            yield _wrong_unit(name, unit, f"was in {first}; if the model is for {unit}, set the tag's unit")
+
+
+def _wrong_unit(tag: str, unit: str | None, expected: str) -> Problem:
+    return Problem(Cause.WRONG_UNIT, f"{tag} is in {unit}, but {expected}", tag)
 
 
 def _is_for_some_phases(model: Model) -> bool:

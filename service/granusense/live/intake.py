@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from granusense.chemometrics.arrays import Array
-from granusense.config.line import BATCH, PHASE, SPECTRUM, LineSection
+from granusense.config.line import LineSection
 from granusense.live.axis import NodeAxis
 from granusense.live.events import Delivery, Event, Loss, Reading, Unit
 from granusense.live.watch import Holds, TagWatch
 from granusense.live.window import ProbeWindow
 from granusense.model.buffer import Buffer
 from granusense.model.phase_log import UNREAD
-from granusense.model.prediction import Problem, Status, stale
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM, Cause, Problem
 from granusense.model.signal import Signal
 from granusense.model.spectrum import Spectrum, refined
 
@@ -56,7 +56,7 @@ class Intake:
                 self._expire_tags(event)
                 self._settle_batch(event.source)
             case Loss():
-                self._lose(event.source, stale(event.reason))
+                self._lose(event.source, Problem(Cause.LINK_LOST, event.reason, event.source))
             case Unit():
                 self.server_units[event.tag] = event.unit
                 if event.unit:
@@ -75,9 +75,9 @@ class Intake:
             if source in self._losses:
                 return self._losses[source]
             if delivery is None:
-                return Problem(Status.NO_DATA, f"{source} has not answered yet")
+                return Problem(Cause.WAITING, f"{source} has not answered yet", source)
             if now - delivery.until > delivery.patience:
-                return stale(f"{source} has gone silent")
+                return Problem(Cause.LINK_LOST, f"{source} has gone silent", source)
             until = min(until, delivery.until)
         return until
 
@@ -109,6 +109,8 @@ class Intake:
 
     def _record(self, reading: Reading, until: float) -> None:
         name, time, value, dated = reading
+        if isinstance(value, Problem) and not value.subject:
+            value = value._replace(subject=name)
         if isinstance(value, float):
             # The value that is found on connecting may have stood still, or been on its way, for long.
             stuck = self.holds.note(name, value, time if dated and name not in self.holds.since else until)

@@ -19,7 +19,7 @@ from granusense.model.batch import DEVIATION, BatchModel
 from granusense.model.buffer import Batch
 from granusense.model.gsm import AnyModel
 from granusense.model.model import Outputs
-from granusense.model.prediction import Prediction, Problem, Status
+from granusense.model.prediction import Cause, Prediction, Problem
 from granusense.model.sizes import ordered_pairs
 
 # Tags are kept this much longer than any window, for sources that lag behind each other.
@@ -51,19 +51,20 @@ class Line:
         self._forgot_at = -inf
 
     def without_data(self, reason: str) -> LineState:
-        nothing = Output(Prediction(Status.NO_DATA, reason), 0, {})
-        no_end = Output(Prediction(Status.NO_DATA, reason, unit=MINUTES, model=END_POINT), 0, {})
+        problem = Problem(Cause.NOT_RUNNING, reason)
+        nothing = Output(Prediction.withheld(problem), 0, {})
+        no_end = Output(Prediction.withheld(problem, unit=MINUTES, model=END_POINT), 0, {})
         outputs = {name: no_end if name in self._end_points else nothing for name in self.config.outputs}
         return LineState(self.name, None, None, outputs, verdict=self._verdict)
 
     @property
     def heavy(self) -> bool:
-        return any(
-            user.model.heavy for users in (self._predictors, self._followers) for user in users.values()
-        )
+        at_work = (self._predictors, self._outgoing, self._followers)
+        return any(user.model.heavy for users in at_work for user in users.values())
 
     def misfits(self, model: AnyModel, running: dict[str, AnyModel]) -> list[str]:
-        return [*misfits(model, self.config, running), *unit_misfits(model.inputs, self.intake.server_units)]
+        wrong_units = unit_misfits(model.inputs, self.intake.server_units)
+        return [*misfits(model, self.config, running), *(problem.reason for problem in wrong_units)]
 
     def twin(self, model: AnyModel) -> "Line":
         """A line that knows what this one does, shares nothing with it, and runs only `model`."""
@@ -201,7 +202,7 @@ class Line:
 
     def _absent(self, name: str) -> Output:
         reason = self._refusals.get(name, f"{name}.gsm is not in the models folder")
-        return Output(Prediction(Status.NO_MODEL, reason, model=name), 0, {})
+        return Output(Prediction.withheld(Problem(Cause.NO_MODEL, reason, name), model=name), 0, {})
 
     def _forget(self, now: float) -> None:
         self._forgot_at, predictors = now, self._predictors.values()

@@ -2,7 +2,6 @@
 
 from math import inf
 
-from granusense.config.line import BATCH, PHASE, SPECTRUM
 from granusense.live.fit import server_unit_misfits
 from granusense.live.intake import Intake
 from granusense.live.snapshot import Camera
@@ -10,7 +9,7 @@ from granusense.live.stuck import StuckWatch
 from granusense.model.buffer import Batch
 from granusense.model.inputs import MovingAverage
 from granusense.model.model import Model, Outputs
-from granusense.model.prediction import Problem, Status, bad_input, stale
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM, Cause, Problem, Status
 from granusense.model.spectrum import Spectrum
 
 
@@ -40,7 +39,7 @@ class Predictor:
         self._problem: Problem | None = None
         self._withheld: Outputs = {}
         self._units: dict[str, str | None] = {}  # the server's, when `_misfit` was worked out
-        self._misfit: str | None = None
+        self._misfit: Problem | None = None
 
     @property
     def snapshot(self) -> int | None:
@@ -79,7 +78,7 @@ class Predictor:
             elif period_over or self._problem or not self._predicted or self._batch_changed():
                 self._predict(until, None)
             if not problem and not self.behind and self._batch_changed():
-                problem = stale("nothing has been measured in this batch yet")
+                problem = Problem(Cause.NOT_MEASURED_YET, "nothing has been measured in this batch yet")
         if problem and (period_over or problem != self._problem):
             self._withheld = self.model.withhold(problem, self._camera.to_utc(now))
         self._problem = problem
@@ -100,7 +99,7 @@ class Predictor:
         if self._units != self._intake.server_units:
             self._units = dict(self._intake.server_units)
             self._misfit = next(server_unit_misfits(self.model.inputs, self._intake), None)
-        return bad_input(self._misfit) if self._misfit else None
+        return self._misfit
 
     def _follow_spectra(self, until: float, now: float) -> Problem | None:
         """Predict the next spectrum for which every tag source has reported."""
@@ -108,7 +107,7 @@ class Predictor:
         spectra = self._buffer.spectra
         newest = spectra.index(until)
         if newest < 0:
-            return stale("no spectrum has arrived yet")
+            return Problem(Cause.NOT_MEASURED_YET, "no spectrum has arrived yet", SPECTRUM)
         if spectra.values[newest] is not self._spectrum:
             index = newest
             if self._spectrum is not None and not self._problem:
@@ -116,7 +115,7 @@ class Predictor:
             self._spectrum, self.behind = spectra.values[index], index < newest
             self._predict(spectra.times[index], self._buffer.spectrum(self.model.inputs.spectrum, index))
         if now - self._predicted_at > self._max_age:
-            return stale(f"the last spectrum is more than {self._max_age:g} s old")
+            return Problem(Cause.TOO_OLD, f"the last spectrum is more than {self._max_age:g} s old", SPECTRUM)
         return None
 
     def _predict(self, time: float, spectrum: Spectrum | Problem | None) -> None:

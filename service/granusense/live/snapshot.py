@@ -10,7 +10,7 @@ from zlib import crc32
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.inputs import Inputs, MovingAverage, Runtime, Samples, Tag, stack
 from granusense.model.model import Model, Outputs
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.spectrum import Spectrum
 
 ToUTC = Callable[[float], datetime]
@@ -33,7 +33,7 @@ class Snapshot:
             return problem
         wanted = inputs.spectrum.average if inputs.spectrum else 1
         if wanted > 1 and (wanted != self.averaged or not self.mean):
-            return bad_input(f"no mean of {wanted} spectra was kept")
+            return Problem(Cause.BAD_VALUE, f"no mean of {wanted} spectra was kept", SPECTRUM)
         tags = {tag.name: self.tags.get(stored_name(tag)) for tag in inputs.tags}
         for tag in inputs.tags:
             if isinstance(tag.derived, Runtime):

@@ -9,10 +9,9 @@ from granusense.config.line import LineSection
 from granusense.live.watch import Holds
 from granusense.model.inputs import Inputs
 from granusense.model.movement import ANY_PHASE, Movement, Pace
-from granusense.model.prediction import Problem, stale
+from granusense.model.prediction import Cause, Problem
 from granusense.model.units import quantity
 
-STANDSTILL = "the model's tags have not changed"
 # A tag may be read less often than the others, or more coarsely than in the calibration. So it is given this
 # many changes of the others, and this many times the longest of its own last holds.
 FEWEST_CHANGES = 10
@@ -55,7 +54,10 @@ class StuckWatch:
         if recently == -inf or any(holds.since.get(tag, now) >= recently for tag in self._sources.values()):
             return None
         names = ", ".join(dict.fromkeys(self._sources.values()))
-        return stale(f"{STANDSTILL} for more than {self._standstill:g} s ({names})")
+        return Problem(
+            Cause.TAGS_FROZEN,
+            f"the model's tags have not changed for more than {self._standstill:g} s ({names})",
+        )
 
     def stuck(
         self, values: Mapping[str, float], batch: str | None, phase: str | None
@@ -77,7 +79,12 @@ class StuckWatch:
                 hold.since, hold.values = self._changes, values
             elif self._is_overdue(hold) and _moved(hold.values, values, paces) > paces[name].reach:
                 source, shown = self._sources[name], quantity(value, self._units[name])
-                yield source, stale(f"{source} has not changed from {shown} while the process moved")
+                yield (
+                    source,
+                    Problem(
+                        Cause.STUCK, f"{source} has not changed from {shown} while the process moved", source
+                    ),
+                )
 
     def _is_overdue(self, hold: _Hold) -> bool:
         return self._changes - hold.since >= max(FEWEST_CHANGES, HOLDS_ALLOWED * max(hold.earlier, default=0))

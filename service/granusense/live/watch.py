@@ -3,7 +3,7 @@
 from math import inf
 
 from granusense.config.line import TagSection
-from granusense.model.prediction import Problem, bad_input, stale
+from granusense.model.prediction import Cause, Problem
 from granusense.model.units import quantity
 
 
@@ -43,12 +43,24 @@ class TagWatch:
         low, high = self._section.range or (-inf, inf)
         if not low <= value <= high:
             shown = quantity(value, self._section.unit)
-            return bad_input(f"{self._name} ({shown}) is outside its valid range, {low:g} to {high:g}")
+            return Problem(
+                Cause.BAD_VALUE,
+                f"{self._name} ({shown}) is outside its valid range, {low:g} to {high:g}",
+                self._name,
+            )
         return self.expired(until) or value
 
     def expired(self, now: float) -> Problem | None:
         if now - self._updated > (self._section.max_age or inf):
-            return stale(f"{self._name} has not been updated for more than {self._section.max_age:g} s")
+            return Problem(
+                Cause.TOO_OLD,
+                f"{self._name} has not been updated for more than {self._section.max_age:g} s",
+                self._name,
+            )
         if now - self._changed > (self._section.frozen_after or inf):
-            return stale(f"{self._name} has not changed for more than {self._section.frozen_after:g} s")
+            return Problem(
+                Cause.STUCK,
+                f"{self._name} has not changed for more than {self._section.frozen_after:g} s",
+                self._name,
+            )
         return None

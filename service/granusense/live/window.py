@@ -10,7 +10,7 @@ from math import inf
 import numpy as np
 
 from granusense.chemometrics.arrays import Array
-from granusense.model.prediction import Problem, stale
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 
 # Neighbouring points share some of their noise, so a step is judged on the means of so many bins.
 BINS = 64
@@ -29,8 +29,10 @@ STILL_SCANS, RECENT_SCANS = 5, 8
 # A slow instrument cannot wait for so many: two in a row will do, once they span this many seconds.
 STILL_SECONDS = 60.0
 
-CAKED = stale(
-    "the spectrum changes only by noise from scan to scan, so the probe's window does not see a moving bed"
+CAKED = Problem(
+    Cause.WINDOW_CAKED,
+    "the spectrum changes only by noise from scan to scan, so the probe's window does not see a moving bed",
+    SPECTRUM,
 )
 
 

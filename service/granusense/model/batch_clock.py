@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from granusense.model.inputs import Runtime
 from granusense.model.phase_log import SAME_STAMP, UNREAD, PhaseLog
-from granusense.model.prediction import Problem, Status, bad_input
+from granusense.model.prediction import BATCH, Cause, Problem
 from granusense.model.runtime import NEGLIGIBLE, Stretch, counted_seconds, is_pause, sequence
 from granusense.model.signal import Signal
 
@@ -24,7 +24,7 @@ RESTAMPED = 1.5
 _INSTANT = 1e-3
 _SKEW = 1.0
 # Every batch ends this way, so it is no fault.
-_CHANGING = Problem(Status.OUT_OF_PHASE, "the batch id has just changed")
+_CHANGING = Problem(Cause.OUT_OF_PHASE, "the batch id has just changed")
 
 
 class Batch(NamedTuple):
@@ -55,7 +55,7 @@ class _Reading(NamedTuple):
 
 class BatchClock:
     def __init__(self) -> None:
-        self.batches: Signal[Batch] = Signal(bad_input("the batch had not been read yet"))
+        self.batches: Signal[Batch] = Signal(Problem(Cause.FILLING, "the batch had not been read yet", BATCH))
         self.phases = PhaseLog()
         self._batch: Batch | None = None
         self._ended: list[Run] = []

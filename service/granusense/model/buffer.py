@@ -12,7 +12,7 @@ import numpy as np
 from granusense.errors import UserError
 from granusense.model.batch_clock import Batch, BatchClock
 from granusense.model.inputs import SECONDS, Inputs, MovingAverage, Samples, SpectrumInput, Tag
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import PHASE, SPECTRUM, Cause, Problem
 from granusense.model.runtime import UnknownRuntimeError
 from granusense.model.signal import Signal, time_weighted_mean
 from granusense.model.spectrum import Spectrum
@@ -23,9 +23,9 @@ __all__ = ["Batch", "Buffer"]
 class Buffer:
     def __init__(self, tags: Iterable[str], spectrum_gap: float = inf) -> None:
         """Spectra further apart than `spectrum_gap` are not averaged together."""
-        self.tags: dict[str, Signal[float]] = {name: Signal(_unknown(name)) for name in tags}
-        self.spectra: Signal[Spectrum] = Signal(_unknown("the spectrum"))
-        self.phases: Signal[str] = Signal(_unknown("the phase"))
+        self.tags: dict[str, Signal[float]] = {name: Signal(_unknown(name, name)) for name in tags}
+        self.spectra: Signal[Spectrum] = Signal(_unknown("the spectrum", SPECTRUM))
+        self.phases: Signal[str] = Signal(_unknown("the phase", PHASE))
         self.clock = BatchClock()
         self.batches = self.clock.batches
         self._spectrum_gap = spectrum_gap
@@ -74,13 +74,17 @@ class Buffer:
         if isinstance(batch, Problem):
             return batch
         if not batch.id:
-            return bad_input(f"{tag.name} is not known: no batch is running")
+            return Problem(Cause.RUNTIME_UNKNOWN, f"{tag.name} is not known: no batch is running", tag.name)
         if not batch.start_seen:
-            return bad_input(f"{tag.name} is not known: the start of batch {batch.id} was not seen")
+            return Problem(
+                Cause.RUNTIME_UNKNOWN,
+                f"{tag.name} is not known: the start of batch {batch.id} was not seen",
+                tag.name,
+            )
         try:
             return self.clock.runtime(batch, time, tag.derived, covered) / SECONDS[tag.unit or "s"]
         except UnknownRuntimeError as error:
-            return bad_input(f"{tag.name} is not known: {error}")
+            return Problem(Cause.RUNTIME_UNKNOWN, f"{tag.name} is not known: {error}", tag.name)
 
     def spectrum(self, wanted: SpectrumInput, last: int) -> Spectrum | Problem:
         """The mean of the spectra that end with number `last`, on the model's axis."""
@@ -95,11 +99,15 @@ class Buffer:
             or times[0] < self._window_start(self.spectra.watched_since, times[-1])
             or np.diff(times).max() > self._spectrum_gap
         ):
-            return bad_input(f"the average of {wanted.average} consecutive spectra is not full yet")
+            return Problem(
+                Cause.FILLING,
+                f"the average of {wanted.average} consecutive spectra is not full yet",
+                SPECTRUM,
+            )
         try:
             return wanted.aligned(np.mean([wanted.align(spectrum) for spectrum in spectra], axis=0))
         except UserError as error:
-            return bad_input(str(error))
+            return Problem(Cause.BAD_VALUE, str(error), SPECTRUM)
 
     def forget(self, tags_before: float, spectra_before: float) -> None:
         for signal in self.tags.values():
@@ -114,7 +122,11 @@ class Buffer:
             mean = time_weighted_mean(self.tags[average.of], start, time)
             if mean is not None:
                 return mean
-        return bad_input(f"{name} needs {average.seconds:g} s of good {average.of} values in this batch")
+        return Problem(
+            Cause.FILLING,
+            f"{name} needs {average.seconds:g} s of good {average.of} values in this batch",
+            average.of,
+        )
 
     def _window_start(self, watched_since: float, time: float) -> float:
         """Windows reset with each batch."""
@@ -122,5 +134,5 @@ class Buffer:
         return max(watched_since, batch.since if isinstance(batch, Batch) else -inf)
 
 
-def _unknown(what: str) -> Problem:
-    return bad_input(f"{what} had not been read yet")
+def _unknown(what: str, subject: str) -> Problem:
+    return Problem(Cause.FILLING, f"{what} had not been read yet", subject)

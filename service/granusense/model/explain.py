@@ -6,6 +6,7 @@ import numpy as np
 
 from granusense.chemometrics.arrays import Array, Index
 from granusense.model.inputs import Inputs
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.units import quantity
 
 BANDS = 12
@@ -24,13 +25,15 @@ class Blame:
     points: Index | None  # to which `point_parts` belong; None: all of them
     verdict: str
 
-    def reason(self) -> str:
+    def problem(self) -> Problem:
         """Names the tag or spectral band with the largest part."""
         worst = int(self._parts().argmax())
         if worst >= len(self.tag_parts):
-            return f"the spectrum (most at {self._name(worst)}) {self.verdict}"
+            reason = f"the spectrum (most at {self._name(worst)}) {self.verdict}"
+            return Problem(Cause.UNLIKE_CALIBRATION, reason, SPECTRUM)
         tag = self.inputs.tags[worst]
-        return f"{tag.name} ({quantity(self.tags[worst], tag.unit)}) {self.verdict}"
+        reason = f"{tag.name} ({quantity(self.tags[worst], tag.unit)}) {self.verdict}"
+        return Problem(Cause.UNLIKE_CALIBRATION, reason, tag.name)
 
     def shares(self) -> dict[str, float]:
         """Largest first. An input that pulls T² down has no share."""

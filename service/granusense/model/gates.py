@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 from granusense.chemometrics.arrays import Array
 from granusense.chemometrics.pca import PCA
 from granusense.model.inputs import Samples
+from granusense.model.prediction import Cause, Problem
 from granusense.model.units import quantity
 
 # An estimate may pass the calibrated range by this share of its span.
@@ -29,7 +30,7 @@ class Target:
             return self.error
         return self.error * float((max(estimate, self.low) / self.high) ** self.growth)
 
-    def objection(self, estimate: float) -> str | None:
+    def objection(self, estimate: float) -> Problem | None:
         margin = RANGE_MARGIN * (self.high - self.low)
         if self.possible(estimate) != estimate:
             why = "is not physically possible"
@@ -37,7 +38,8 @@ class Target:
             why = f"is far outside the calibrated range ({self.low:.4g} to {quantity(self.high, self.unit)})"
         else:
             return None
-        return f"the estimate of {self.name} ({quantity(estimate, self.unit)}) {why}"
+        reason = f"the estimate of {self.name} ({quantity(estimate, self.unit)}) {why}"
+        return Problem(Cause.IMPLAUSIBLE_ESTIMATE, reason, self.name)
 
     def possible(self, value: float) -> float:
         """The nearest value that is physically possible."""

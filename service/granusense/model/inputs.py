@@ -12,7 +12,7 @@ from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
 from granusense.model.high_shear.materials import Materials
 from granusense.model.high_shear.run import FROUDE, FROUDE_MARGIN, SATURATION, is_slurry
-from granusense.model.prediction import Problem, Status, bad_input
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.spectrum import Axis, SignalType, Spectrum, absorbance, refined, resample, scaled
 
 # Nothing measured is this large; PLCs use such numbers to mean "no value".
@@ -136,7 +136,7 @@ class Inputs:
         if not self.phases or phase.strip().casefold() in self.covered:
             return None
         now = f'the phase is "{phase}"' if phase else "no phase is active"
-        return Problem(Status.OUT_OF_PHASE, f"{now}; the model covers {', '.join(self.phases)}")
+        return Problem(Cause.OUT_OF_PHASE, f"{now}; the model covers {', '.join(self.phases)}")
 
     def column(self, samples: Samples, tag: str) -> Array:
         return samples.tags[:, [own.name for own in self.tags].index(tag)]
@@ -173,25 +173,33 @@ class Inputs:
         for tag in self.tags:
             values.append(value := tags.get(tag.name))
             if type(value) is not float and not isinstance(value, Real | np.bool_):
-                return bad_input(f"{tag.name} is {'missing' if value is None else 'not a number'}")
+                return Problem(
+                    Cause.BAD_VALUE,
+                    f"{tag.name} is {'missing' if value is None else 'not a number'}",
+                    tag.name,
+                )
         try:
             if self.spectrum is None:
                 points = _NOTHING
             elif spectrum is None:
-                return bad_input("the spectrum is missing")
+                return Problem(Cause.BAD_VALUE, "the spectrum is missing", SPECTRUM)
             elif spectrum.values.ndim != 1:
-                return bad_input("the spectrum is not one list of numbers")
+                return Problem(Cause.BAD_VALUE, "the spectrum is not one list of numbers", SPECTRUM)
             else:
                 points = self.spectrum.align(spectrum)
             return Samples(np.array(values, dtype=float) if values else _NOTHING, points)
         except (UserError, OverflowError) as error:
-            return bad_input(str(error))
+            return Problem(Cause.BAD_VALUE, str(error), SPECTRUM)
 
     def problem(self, row: Samples) -> Problem | None:
         """Why no model can use one row."""
         for index, value in enumerate(row.tags.tolist()):
             if not -HUGE < value < HUGE:
-                return bad_input(f"{self.tags[index].name} is missing or not finite")
+                return Problem(
+                    Cause.BAD_VALUE,
+                    f"{self.tags[index].name} is missing or not finite",
+                    self.tags[index].name,
+                )
         if self.spectrum is None:
             return None
         # These find NaN too, in a third of the time of min and max.
@@ -199,11 +207,13 @@ class Inputs:
         least, most = points.item(points.argmin()), points.item(points.argmax())
         if not -HUGE < least <= most < HUGE:
             point = self.spectrum.axis.points[(np.abs(points) < HUGE).argmin()]
-            return bad_input(
-                f"the spectrum is missing or not finite at {point:.6g} {self.spectrum.axis.unit}"
+            return Problem(
+                Cause.BAD_VALUE,
+                f"the spectrum is missing or not finite at {point:.6g} {self.spectrum.axis.unit}",
+                SPECTRUM,
             )
         flat = most - least <= 1e-12 * abs(most) + _TINY
-        return bad_input("the spectrum is a flat line") if flat else None
+        return Problem(Cause.BAD_VALUE, "the spectrum is a flat line", SPECTRUM) if flat else None
 
     def problems(self, samples: Samples) -> dict[int, Problem]:
         suspect = ~(np.abs(samples.tags) < HUGE).all(axis=1) | (self.spectrum is not None)

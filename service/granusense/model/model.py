@@ -21,7 +21,7 @@ from granusense.model.high_shear.process import SETTINGS
 from granusense.model.high_shear.run import Run, tag_units, work_out
 from granusense.model.inputs import Inputs, Samples
 from granusense.model.movement import Movement
-from granusense.model.prediction import Prediction, Problem, Status, bad_input
+from granusense.model.prediction import SPECTRUM, Cause, Prediction, Problem, Status
 from granusense.model.sizes import disorder, ordered_pairs
 from granusense.model.spectrum import Axis, SignalType, Spectrum
 from granusense.model.transfer import Transfer
@@ -29,7 +29,7 @@ from granusense.model.units import quantity
 
 Outputs = dict[str, Prediction]
 _Numbers = tuple[list[float], list[float], float, float, list[float]]  # estimates, spreads, T², Q, checks
-_VALID, _OUT_OF_MODEL = Status.VALID, Status.OUT_OF_MODEL  # an enum's attributes are slow to look up
+_VALID = Status.VALID  # an enum's attributes are slow to look up
 
 # Above this many multiplications, a prediction is too slow for an event loop.
 HEAVY = 1_000_000
@@ -87,7 +87,9 @@ class Model:
             try:
                 spectrum = Spectrum(np.asarray(spectrum, dtype=float), axis, signal)
             except (TypeError, ValueError, OverflowError):
-                return self.withhold(bad_input("the spectrum is not one list of numbers"), time)
+                return self.withhold(
+                    Problem(Cause.BAD_VALUE, "the spectrum is not one list of numbers", SPECTRUM), time
+                )
         row = self.inputs.row(tags or {}, spectrum)
         return self.withhold(row, time) if isinstance(row, Problem) else self._predict_row(row, time)
 
@@ -110,7 +112,7 @@ class Model:
             )
         run = work_out(materials, formulation, settings)
         if run.mistake:
-            return run, self.withhold(bad_input(run.mistake), time)
+            return run, self.withhold(Problem(Cause.BAD_VALUE, run.mistake), time)
         return run, self.predict({**settings, **run.tags}, phase=phase, time=time)
 
     def predict_rows(
@@ -131,7 +133,7 @@ class Model:
         ]
 
     def withhold(self, problem: Problem, time: datetime | None = None) -> Outputs:
-        return {t.name: Prediction(*problem, time, t.unit, self.name, self.id) for t in self.targets}
+        return {t.name: Prediction.withheld(problem, time, t.unit, self.name, self.id) for t in self.targets}
 
     @np.errstate(all="ignore")  # whatever is not finite is refused in the end
     def _predict_row(self, row: Samples, time: datetime | None) -> Outputs:
@@ -154,34 +156,37 @@ class Model:
         ]
 
     def _conclude(
-        self, numbers: _Numbers, reason: str | None, treated: Samples, row: object, time: datetime | None
+        self, numbers: _Numbers, objection: str | None, treated: Samples, row: object, time: datetime | None
     ) -> Outputs:
-        """Puts the numbers of `treated[row]` through the gates, unless there is a reason already."""
+        """Puts the numbers of `treated[row]` through the gates, unless there is an objection already."""
         estimates, spreads, t2, q, checks = numbers
         if not isfinite(sum(estimates) + t2 + q + sum(checks)):
-            return self.withhold(bad_input("the inputs give no finite result"), time)
+            return self.withhold(Problem(Cause.BAD_VALUE, "the inputs give no finite result"), time)
         gates = self.gates
-        if not reason and gates.stop(t2, q, checks):
-            reason = self._blame(treated[row], checks, q).reason()
-        reason = reason or self.objection(estimates, spreads)
-        status = _OUT_OF_MODEL if reason else _VALID
+        if objection:
+            problem: Problem | None = Problem(Cause.IMPLAUSIBLE_ESTIMATE, objection)
+        elif gates.stop(t2, q, checks):
+            problem = self._blame(treated[row], checks, q).problem()
+        else:
+            problem = self.objection(estimates, spreads)
         widening, outputs = interval_widening(t2, gates.rows), {}
-        diagnostics = (t2, gates.t2_limit, q, gates.q_limit, max(checks))
+        diagnostics = (t2, gates.t2_limit, q, gates.q_limit, max(checks), None, None)
         for index, target in enumerate(self.targets):
             estimate = estimates[index]
             error = target.half_width(estimate) * widening
             lower, upper = target.possible(estimate - error), target.possible(estimate + error)
-            fields = (status, reason, time, target.unit, self.name, self.id, estimate, lower, upper)
+            fields = (_VALID, None, time, target.unit, self.name, self.id, estimate, lower, upper)
             outputs[target.name] = Prediction._make(fields + diagnostics)
-        return outputs
+        return {name: p.overruled(problem) for name, p in outputs.items()} if problem else outputs
 
-    def objection(self, estimates: list[float], spreads: list[float]) -> str | None:
+    def objection(self, estimates: list[float], spreads: list[float]) -> Problem | None:
         """What is wrong with the estimates themselves."""
         for index, target in enumerate(self.targets):
             if objection := target.objection(estimates[index]):
                 return objection
             if (spread := spreads[index]) > self.gates.spread_limits[index]:
-                return f"the model's settings disagree on {target.name}, by {quantity(spread, target.unit)}"
+                why = f"the model's settings disagree on {target.name}, by {quantity(spread, target.unit)}"
+                return Problem(Cause.IMPLAUSIBLE_ESTIMATE, why, target.name)
         pairs = self._size_pairs
         return disorder(pairs, dict(zip(self.units, estimates, strict=True))) if pairs else None
 

@@ -3,13 +3,13 @@
 from itertools import pairwise
 from math import inf
 
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import PHASE, Cause, Problem
 from granusense.model.runtime import Stretch
 from granusense.model.signal import Signal
 
 # A timestamp within this many seconds of a change that we saw is that change's.
 SAME_STAMP = 5.0
-UNREAD = bad_input("the phase was not seen")
+UNREAD = Problem(Cause.FILLING, "the phase was not seen", PHASE)
 
 
 class PhaseLog(Signal[str]):

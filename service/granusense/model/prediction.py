@@ -1,8 +1,11 @@
-"""What the product says about one quantity at one moment."""
+"""What the product says about one quantity at one moment: a value, or the cause of there being none."""
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+# The inputs that are not tags. No tag can have these names.
+BATCH, PHASE, SPECTRUM = "@batch", "@phase", "@spectrum"
 
 
 class Status(StrEnum):
@@ -23,19 +26,53 @@ class Status(StrEnum):
 _CODES = {status: code for code, status in enumerate(Status)}
 
 
-class Problem(NamedTuple):
-    """Why there is no usable value."""
+class Cause(StrEnum):
+    """Code acts on a cause and its subject, and never reads the reason. A cause always has one status."""
 
     status: Status
-    reason: str
+
+    def __new__(cls, value: str, status: Status = Status.NO_DATA) -> Self:
+        cause = str.__new__(cls, value)
+        cause._value_, cause.status = value, status
+        return cause
+
+    NOT_RUNNING = "not_running", Status.NO_DATA
+    WAITING = "waiting", Status.NO_DATA
+
+    UNLIKE_CALIBRATION = "unlike_calibration", Status.OUT_OF_MODEL
+    IMPLAUSIBLE_ESTIMATE = "implausible_estimate", Status.OUT_OF_MODEL
+    SIZES_CROSS = "sizes_cross", Status.OUT_OF_MODEL
+    MODELS_DISAGREE = "models_disagree", Status.OUT_OF_MODEL
+    BATCH_DEPARTS = "batch_departs", Status.OUT_OF_MODEL
+    NOT_DRYING = "not_drying", Status.OUT_OF_MODEL
+
+    BAD_QUALITY = "bad_quality", Status.BAD_INPUT
+    BAD_VALUE = "bad_value", Status.BAD_INPUT
+    WRONG_UNIT = "wrong_unit", Status.BAD_INPUT
+    FILLING = "filling", Status.BAD_INPUT
+    RUNTIME_UNKNOWN = "runtime_unknown", Status.BAD_INPUT
+    BATCH_UNSEEN = "batch_unseen", Status.BAD_INPUT
+    BATCH_INCOMPLETE = "batch_incomplete", Status.BAD_INPUT
+
+    LINK_LOST = "link_lost", Status.STALE
+    NOT_MEASURED_YET = "not_measured_yet", Status.STALE
+    TOO_OLD = "too_old", Status.STALE
+    STUCK = "stuck", Status.STALE
+    TAGS_FROZEN = "tags_frozen", Status.STALE
+    WINDOW_CAKED = "window_caked", Status.STALE
+
+    OUT_OF_PHASE = "out_of_phase", Status.OUT_OF_PHASE
+    NO_MODEL = "no_model", Status.NO_MODEL
 
 
-def bad_input(reason: str) -> Problem:
-    return Problem(Status.BAD_INPUT, reason)
+class Problem(NamedTuple):
+    cause: Cause
+    reason: str  # for people
+    subject: str | None = None  # the input, source, output or model concerned
 
-
-def stale(reason: str) -> Problem:
-    return Problem(Status.STALE, reason)
+    @property
+    def status(self) -> Status:
+        return self.cause.status
 
 
 class Prediction(NamedTuple):
@@ -55,6 +92,28 @@ class Prediction(NamedTuple):
     q: float | None = None
     q_limit: float | None = None
     input_check: float | None = None  # the worst input check, as a share of its limit
+    cause: Cause | None = None
+    subject: str | None = None
+
+    @classmethod
+    def withheld(
+        cls,
+        problem: Problem,
+        time: datetime | None = None,
+        unit: str | None = None,
+        model: str | None = None,
+        model_id: str | None = None,
+    ) -> "Prediction":
+        cause, reason, subject = problem
+        return cls(cause.status, reason, time, unit, model, model_id, cause=cause, subject=subject)
+
+    def overruled(self, problem: Problem) -> "Prediction":
+        """The same numbers, but not valid."""
+        return self._replace(status=problem.status, **problem._asdict())
+
+    @property
+    def problem(self) -> Problem | None:
+        return Problem(self.cause, self.reason or "", self.subject) if self.cause else None
 
     @property
     def value(self) -> float | None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 
-CROSSED = "would be above"
+from granusense.model.prediction import Cause, Problem
+
 # Such as dv10, sizeDv50, psd90, x10, d_050, Dv0.9 and dv50um; but not lod10 or x1.
 _PERCENTILE = re.compile(
     r"(?P<before>.*?(?:dv|dn|psd|(?<![a-z])[dxg])[_.-]?)"
@@ -27,8 +28,10 @@ def ordered_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
     return [(one[2], other[2]) for one, other in combinations(keyed, 2) if one[1] == other[1]]
 
 
-def disorder(pairs: Iterable[tuple[str, str]], values: Mapping[str, float | None]) -> str | None:
+def disorder(pairs: Iterable[tuple[str, str]], values: Mapping[str, float | None]) -> Problem | None:
     for small, large in pairs:
         if (low := values[small]) is not None and (high := values[large]) is not None and low > high:
-            return f"{small} ({low:.4g}) {CROSSED} {large} ({high:.4g})"
+            return Problem(
+                Cause.SIZES_CROSS, f"{small} ({low:.4g}) would be above {large} ({high:.4g})", small
+            )
     return None

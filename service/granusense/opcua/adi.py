@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from asyncua import ua
 
-from granusense.config.line import SPECTRUM
 from granusense.errors import UserError
 from granusense.files.status_codes import flaw
 from granusense.live.axis import LENGTH_TOLERANCE
 from granusense.live.events import Reading
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.signal import Signal
 from granusense.model.spectrum import Axis, AxisUnit, Spectrum
 from granusense.opcua.session import Session
@@ -35,8 +34,10 @@ SAME_SCAN = 2.0
 # After a scan was missed, none is trusted for this many sampling intervals.
 DISTRUST = 10
 
-_NOT_GOOD = bad_input("the analyser did not mark its scan good")
-TOO_FAST = bad_input("the analyser scans too fast for the server's sampling to show each scan's result")
+_NOT_GOOD = Problem(Cause.BAD_QUALITY, "the analyser did not mark its scan good")
+TOO_FAST = Problem(
+    Cause.BAD_QUALITY, "the analyser scans too fast for the server's sampling to show each scan's result"
+)
 _UNITS: dict[str, tuple[AxisUnit, float]] = {
     "nm": ("nm", 1),
     **dict.fromkeys(("µm", "μm", "um"), ("nm", 1000)),
@@ -63,23 +64,23 @@ async def find_stream(session: Session, node: ua.NodeId) -> dict[str, ua.NodeId]
 def to_axis(data: ua.DataValue, points: int) -> Axis | Problem:
     definition = data.Value and data.Value.Value
     if not isinstance(definition, ua.AxisInformation) or (data.StatusCode and flaw(data.StatusCode.value)):
-        return bad_input(f"the spectrum's {AXIS} cannot be read")
+        return Problem(Cause.BAD_VALUE, f"the spectrum's {AXIS} cannot be read")
     spelling = (definition.EngineeringUnits.DisplayName.Text or "").strip()
     if spelling not in _UNITS:
-        return bad_input(f'the spectrum\'s axis is in "{spelling}", not in nm or cm-1')
+        return Problem(Cause.BAD_VALUE, f'the spectrum\'s axis is in "{spelling}", not in nm or cm-1')
     unit, factor = _UNITS[spelling]
     if definition.AxisSteps:
         steps = np.array(definition.AxisSteps, dtype=float)
     elif definition.AxisScaleType == ua.AxisScaleEnumeration.Linear:
         steps = np.linspace(definition.EURange.Low, definition.EURange.High, points)
     else:
-        return bad_input("the spectrum's axis is not linear, and lists no steps")
+        return Problem(Cause.BAD_VALUE, "the spectrum's axis is not linear, and lists no steps")
     if len(steps) != points:
-        return bad_input(f"the spectrum has {points} points, but its axis has {len(steps)}")
+        return Problem(Cause.BAD_VALUE, f"the spectrum has {points} points, but its axis has {len(steps)}")
     try:
         return Axis(steps * factor, unit)
     except UserError as error:
-        return bad_input(f"the spectrum's {AXIS} is unusable: {error}")
+        return Problem(Cause.BAD_VALUE, f"the spectrum's {AXIS} is unusable: {error}")
 
 
 class _Moment(NamedTuple):
@@ -102,7 +103,7 @@ class AdiStream:
         self._has_configured_axis = has_configured_axis
         self._changes: list[tuple[float, str, Any]] = []
         self._held: dict[str, Any] = {}
-        self._cycles: Signal[object] = Signal(bad_input("the cycle is not known"))
+        self._cycles: Signal[object] = Signal(Problem(Cause.BAD_VALUE, "the cycle is not known"))
         self._results: Signal[object] = Signal(_NOT_GOOD)
         self._scan: _Scan | None = None
         self._spare_count: _Moment | None = None
@@ -223,13 +224,15 @@ class AdiStream:
         if definition is None:
             if self._has_configured_axis:
                 return spectrum
-            return bad_input(f"the stream has no {AXIS}; set spectrum.axis")
+            return Problem(Cause.BAD_VALUE, f"the stream has no {AXIS}; set spectrum.axis")
         axis = definition if isinstance(definition, Problem) else to_axis(definition, points)
         if isinstance(axis, Problem):
             return axis
         self._points = self._points or points
         if abs(points - self._points) > LENGTH_TOLERANCE * self._points:
-            return bad_input(f"the spectrum has {points} points, not {self._points}, under the same axis")
+            return Problem(
+                Cause.BAD_VALUE, f"the spectrum has {points} points, not {self._points}, under the same axis"
+            )
         return Spectrum(spectrum.values, axis)
 
 

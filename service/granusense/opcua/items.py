@@ -6,10 +6,10 @@ from typing import Protocol
 
 from asyncua import ua
 
-from granusense.config.line import SPECTRUM, LineSection, spoken
+from granusense.config.line import LineSection, spoken
 from granusense.config.server import OldTimestamps
 from granusense.live.events import Event, Reading, Unit
-from granusense.model.prediction import Problem, stale
+from granusense.model.prediction import SPECTRUM, Cause, Problem
 from granusense.model.spectrum import Spectrum
 from granusense.opcua import adi
 from granusense.opcua.stamps import Stamping, restamped, same_value
@@ -96,7 +96,7 @@ class Item:
         # A spectrum is judged by its own age, where that is known.
         if placed.ambiguous if self.is_spectrum else placed.doubt:
             self.doubt, self._doubted_value = f"{spoken(name)} {placed.doubt}", value
-            self.record(failed_at, stale(self.doubt))
+            self.record(failed_at, Problem(Cause.TOO_OLD, self.doubt))
         else:
             self.record(placed.time, value, placed.dated and self._stamp_dates(data))
 

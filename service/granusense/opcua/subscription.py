@@ -12,7 +12,7 @@ from asyncua import ua
 from granusense.config.line import spoken
 from granusense.config.server import ServerSection
 from granusense.live.events import Delivery, Unit
-from granusense.model.prediction import bad_input
+from granusense.model.prediction import Cause, Problem
 from granusense.opcua import adi
 from granusense.opcua.items import Feed, Item, Recipient, items_on
 from granusense.opcua.session import LinkError, Session, plain_words
@@ -259,7 +259,9 @@ class Subscription:
 
 def _report_missing(item: Item, why: str) -> None:
     item.missing = True
-    item.record(clock.now(), bad_input(f"{spoken(item.input)} cannot be read from {item.node} ({why})"))
+    item.record(
+        clock.now(), Problem(Cause.BAD_VALUE, f"{spoken(item.input)} cannot be read from {item.node} ({why})")
+    )
 
 
 def _sampling(result: ua.MonitoredItemCreateResult) -> float:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from asyncua import ua
 
-from granusense.config.line import BATCH, PHASE, SPECTRUM, spoken
+from granusense.config.line import spoken
 from granusense.files.status_codes import flaw
 from granusense.model.inputs import HUGE
-from granusense.model.prediction import Problem, Status, bad_input
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM, Cause, Problem, Status
 from granusense.model.spectrum import Spectrum
 
 T = ua.VariantType
@@ -31,7 +31,7 @@ LONGEST_TEXT = 200
 def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
     """The status is believed first: a bad reading may still carry a plausible number."""
     if data.StatusCode is not None and (why := flaw(data.StatusCode.value, name not in (BATCH, PHASE))):
-        return bad_input(f"{spoken(name)} {why} ({status_name(data.StatusCode)})")
+        return Problem(Cause.BAD_QUALITY, f"{spoken(name)} {why} ({status_name(data.StatusCode)})")
     variant = data.Value or ua.Variant()
     value, is_array = variant.Value, isinstance(variant.Value, list)
     if name in (BATCH, PHASE):
@@ -46,11 +46,17 @@ def to_input(name: str, data: ua.DataValue) -> float | str | Spectrum | Problem:
         expected = "an array of numbers"
     else:
         if isinstance(value, int | float):
-            return float(value) if abs(value) < HUGE else bad_input(f"{name} is not finite ({value:g})")
+            return (
+                float(value)
+                if abs(value) < HUGE
+                else Problem(Cause.BAD_VALUE, f"{name} is not finite ({value:g})")
+            )
         expected = "a number"
     if value is None:
-        return bad_input(f"{spoken(name)} has no value")
-    return bad_input(f"{spoken(name)} holds {variant.VariantType.name}{'[]' * is_array}, not {expected}")
+        return Problem(Cause.BAD_VALUE, f"{spoken(name)} has no value")
+    return Problem(
+        Cause.BAD_VALUE, f"{spoken(name)} holds {variant.VariantType.name}{'[]' * is_array}, not {expected}"
+    )
 
 
 def status_name(status: ua.StatusCode) -> str:

@@ -10,7 +10,7 @@ from granusense.live.events import Event, LineState, Shadow
 from granusense.live.line import Line
 from granusense.live.snapshot import Snapshot
 from granusense.model.gsm import AnyModel
-from granusense.model.prediction import Problem, Status
+from granusense.model.prediction import Cause, Problem
 from granusense.runtime.folder.detached import detached
 
 log = structlog.get_logger()
@@ -63,7 +63,7 @@ class ShadowRunner:
     def _stop(self, cause: str) -> None:
         log.error("shadow stopped", line=self._line.name, model=self.model.name, reason=cause)
         self._stopped, self._events = True, []
-        withheld = self.model.withhold(Problem(Status.NO_DATA, f"the shadow was stopped: {cause}"))
+        withheld = self.model.withhold(Problem(Cause.NOT_RUNNING, f"the shadow was stopped: {cause}"))
         self.state = Shadow(self.model.id, None, {name: withheld[name] for name in self.state.outputs})
         self._report(self, [])
 

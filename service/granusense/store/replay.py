@@ -10,13 +10,11 @@ from sqlalchemy import Connection, select
 
 from granusense.errors import UserError
 from granusense.files.settings import suggestion
-from granusense.live.choice import is_disputed
 from granusense.live.events import END_POINT, Output
 from granusense.live.snapshot import recompute
 from granusense.model import gsm
 from granusense.model.model import Model
-from granusense.model.prediction import Prediction, Status
-from granusense.model.sizes import CROSSED
+from granusense.model.prediction import Cause, Prediction, Status
 from granusense.store.predictions import stored_output
 from granusense.store.schema.history import batches, predictions, snapshots
 from granusense.store.snapshots import read_snapshots
@@ -41,7 +39,7 @@ class Replayed:
             one is not None and other is not None and isclose(one, other, rel_tol=ROUNDING)
         )
         # Only the line sees that separate models disagree or cross, so it may have withheld a valid value.
-        between_models = is_disputed(self.stored) or CROSSED in (self.stored.reason or "")
+        between_models = self.stored.cause in (Cause.MODELS_DISAGREE, Cause.SIZES_CROSS)
         overruled = self.again.status is Status.VALID and between_models
         return same and (self.stored.status is self.again.status or overruled)
 

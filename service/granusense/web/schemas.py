@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from granusense.errors import UserError
 from granusense.files.settings import Section
 from granusense.model.high_shear.run import MOST_INGREDIENTS
-from granusense.model.prediction import Status
+from granusense.model.prediction import Cause, Status
 from granusense.model.spectrum import MAX_POINTS, Axis, AxisUnit, SignalType
 from granusense.runtime.lease import Role
 
@@ -73,7 +73,9 @@ class PredictBody(Section):
 class EstimateAnswer(BaseModel):
     time: datetime | None = Field(description="When the inputs were measured.")
     status: Status
-    reason: str | None
+    reason: str | None = Field(description="For people. Its words may change.")
+    cause: Cause | None = Field(description="For programs: why there is no valid value.")
+    subject: str | None = Field(description="The input, source, output or model that the cause concerns.")
     unit: str | None
     estimate: float | None = Field(description="The model's number, for diagnosis only.")
     lower: float | None

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from granusense.config.alarms import ANY_PHASE
 from granusense.config.line import LineSection
+from granusense.live.advice import advice_on
 from granusense.live.alarms.alarm import Condition, Finding, Unknown, identity
-from granusense.live.alarms.causes import PROCESS, cause_of
 from granusense.live.alarms.kinds import Kind
-from granusense.live.batch.follower import UNJUDGED
-from granusense.live.choice import is_disputed
 from granusense.live.events import LineState, Output
 from granusense.model.batch import DEVIATION
-from granusense.model.prediction import Prediction, Status
+from granusense.model.prediction import SPECTRUM, Cause, Prediction, Problem, Status
 from granusense.model.units import quantity
 
 # Seconds into the next batch for which a verdict still raises its alarm.
 VERDICT_STANDS = 5.0
+# Which tag a gate names varies by model and by reading, so all of those share one alarm.
+PROCESS = "process"
 
 
 def link_lost(source: str, trouble: str, line: str | None = None) -> Condition:
@@ -62,7 +62,7 @@ class LineChecks:
             check, status = identity(Kind.DEVIATION, line, batch or ""), output.prediction.status
             if status is Status.OUT_OF_MODEL:
                 # What takes a batch off its course also closes gates, and that is one alarm.
-                cause, why = identity("input", line, *PROCESS.name), output.prediction.reason or ""
+                cause, why = identity("input", line, PROCESS), output.prediction.reason or ""
                 what = f"batch {batch} departs from the good batches"
                 yield Condition(check, cause, Kind.DEVIATION, what, why, line, DEVIATION)
             elif status is not Status.VALID and batch and not output.final:
@@ -104,9 +104,9 @@ class LineChecks:
             return None
         departed = name == DEVIATION and output.prediction.status is Status.OUT_OF_MODEL
         # The cause of an unwatched stretch had its alarm, and nobody can mend it afterwards.
-        if departed or (output.prediction.reason or "").endswith(UNJUDGED):
+        if departed or output.prediction.cause is Cause.BATCH_UNSEEN:
             return None
-        if is_disputed(output.prediction):  # which has an alarm of its own kind
+        if output.prediction.cause is Cause.MODELS_DISAGREE:  # which has an alarm of its own kind
             return Unknown(check)
         if output.prediction.status is not Status.VALID:
             fault = next(filter(_failing, [output.prediction, *output.candidates]))
@@ -120,17 +120,34 @@ class LineChecks:
             return None
         if self._has_its_own_alarm(fault):
             return Unknown(check)
-        cause = cause_of(fault, self.config.tags)
-        alarm, gated = identity("input", line, *cause.name), fault.status is Status.OUT_OF_MODEL
-        why = fault.reason or ""
-        return Condition(check, alarm, kind, what, why, line, name, advice=cause.advice, gated=gated)
+        problem = fault.problem
+        assert problem
+        alarm, gated = identity("input", line, *self._origin(problem)), fault.status is Status.OUT_OF_MODEL
+        return Condition(
+            check, alarm, kind, what, problem.reason, line, name, advice=advice_on(problem), gated=gated
+        )
+
+    def _origin(self, problem: Problem) -> tuple[str, ...]:
+        """Outputs that fail through the same one share an alarm."""
+        cause, _, subject = problem
+        if cause is Cause.NO_MODEL:
+            return "model", subject or ""
+        if subject == SPECTRUM:
+            return ("spectrum",)
+        if cause.status is Status.OUT_OF_MODEL:
+            return (PROCESS,)
+        if subject and subject in self.config.tags and cause not in (Cause.LINK_LOST, Cause.WAITING):
+            return "tag", subject
+        return ("frozen",) if cause is Cause.TAGS_FROZEN else ("inputs",)
 
     def _agreement(self, name: str, output: Output) -> Finding | None:
         check = identity(Kind.DISAGREEMENT, self.state.line, name)
-        if is_disputed(output.prediction):
+        if output.prediction.cause is Cause.MODELS_DISAGREE:
             # A bad input that closes one model's gate may only bend another model.
             others = (o.prediction for o in self.state.outputs.values() if o.candidates and not o.batch)
-            gated = any(p.status is Status.OUT_OF_MODEL and not is_disputed(p) for p in others)
+            gated = any(
+                p.status is Status.OUT_OF_MODEL and p.cause is not Cause.MODELS_DISAGREE for p in others
+            )
             what, why = f"{name} has no valid value", output.prediction.reason or ""
             return Condition(check, check, Kind.DISAGREEMENT, what, why, self.state.line, name, gated=gated)
         speaking = [p for p in output.candidates if not _resting(p)]

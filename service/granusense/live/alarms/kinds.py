@@ -2,6 +2,9 @@
 
 from enum import StrEnum
 
+from granusense.live import advice
+from granusense.model.prediction import Cause
+
 
 class Priority(StrEnum):
     HIGH = "high"
@@ -44,9 +47,9 @@ class Kind(StrEnum):
 # For `invalid` and `fallback`, the advice depends on the cause.
 ADVICE = {
     Kind.LIMIT: "Check the spray rate and the inlet air against the recipe. Take a sample to confirm.",
-    Kind.DEVIATION: "Compare the named tag with its local gauge and the recipe. Take a sample, and tell QA.",
-    Kind.DISAGREEMENT: "Take a sample. Check the probe's window for a film, and the sensors for an offset.",
-    Kind.LINK_LOST: "Check the device and the network. Go by samples until the values return.",
+    Kind.DEVIATION: advice.ADVICE[Cause.BATCH_DEPARTS],
+    Kind.DISAGREEMENT: advice.ADVICE[Cause.MODELS_DISAGREE],
+    Kind.LINK_LOST: advice.ADVICE[Cause.LINK_LOST],
     Kind.WRITE_BACK: "The PLC may hold an old value. Check that its nodes exist and may be written.",
     Kind.DRIFT: "Go by samples. Clean the probe, and have an engineer review the lab control chart.",
     Kind.CLOCK_SKEW: "Times are corrected for it. Check the time synchronisation of both machines.",

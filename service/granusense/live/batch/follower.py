@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from granusense.config.line import BATCH, PHASE
 from granusense.live.batch.course import course_as_json
 from granusense.live.batch.tracer import Recording, Tracer
 from granusense.live.events import Output
@@ -14,12 +13,10 @@ from granusense.model.batch import DEVIATION, BatchModel, BatchVerdict, Course
 from granusense.model.buffer import Batch
 from granusense.model.inputs import Tag
 from granusense.model.model import Outputs
-from granusense.model.prediction import Prediction, Problem, Status, bad_input
+from granusense.model.prediction import BATCH, PHASE, Cause, Prediction, Problem, Status
 
-# How the reason ends where part of a batch went unwatched.
-UNJUDGED = "so it cannot be judged"
-_IDLE = Problem(Status.OUT_OF_PHASE, "no batch is running")
-_TOO_EARLY = Problem(Status.OUT_OF_PHASE, "too little has run of the phases that the model covers")
+_IDLE = Problem(Cause.OUT_OF_PHASE, "no batch is running")
+_TOO_EARLY = Problem(Cause.OUT_OF_PHASE, "too little has run of the phases that the model covers")
 
 
 class Opinion(NamedTuple):
@@ -91,7 +88,9 @@ class Follower:
         trace = recording.trace(self._tags, model.attributes, rows=outage)
         verdict = so_far = model.follow(trace, time)
         if outage is not None or (final and not recording.end_seen):
-            unseen = bad_input(f"part of batch {batch} was not seen, {UNJUDGED}")
+            unseen = Problem(
+                Cause.BATCH_UNSEEN, f"part of batch {batch} was not seen, so it cannot be judged"
+            )
             verdict = BatchVerdict(model.withhold(unseen, time), so_far.course)
         elif final:
             verdict = model.judge(trace, time)
@@ -109,14 +108,17 @@ class Follower:
         if _departs(verdict) or not self._departure or self._departure[0] != batch:
             return verdict
         departure = self._departure[1]._replace(time=time)
-        withheld = self.model.withhold(Problem(departure.status, departure.reason or ""), time)
+        assert departure.problem
+        withheld = self.model.withhold(departure.problem, time)
         return BatchVerdict((withheld if final else so_far.outputs) | {DEVIATION: departure}, so_far.course)
 
     def _flaw(self, recording: Recording) -> Problem | None:
         if not recording.from_start:
-            return bad_input(f"the start of batch {recording.batch.id} was not seen, {UNJUDGED}")
-        misfit = next(server_unit_misfits(self.model.inputs, self._intake), None)
-        return bad_input(misfit) if misfit else None
+            return Problem(
+                Cause.BATCH_UNSEEN,
+                f"the start of batch {recording.batch.id} was not seen, so it cannot be judged",
+            )
+        return next(server_unit_misfits(self.model.inputs, self._intake), None)
 
 
 def _departs(verdict: BatchVerdict) -> bool:

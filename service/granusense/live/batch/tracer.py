@@ -6,12 +6,12 @@ from math import ceil, nan
 
 import numpy as np
 
-from granusense.config.line import BATCH, PHASE, LineSection
+from granusense.config.line import LineSection
 from granusense.live.intake import Intake
 from granusense.model.batch import Trace
 from granusense.model.buffer import Batch, Buffer
 from granusense.model.inputs import HUGE
-from granusense.model.prediction import Problem
+from granusense.model.prediction import BATCH, PHASE, Problem
 
 # Rows start this many seconds apart. When there would be too many, every other one is dropped.
 FINEST, MOST_ROWS = 0.25, 2048

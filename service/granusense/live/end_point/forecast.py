@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from granusense.live.end_point.confirmation import Confirmation
 from granusense.live.end_point.curve import Curve
-from granusense.model.prediction import Problem, Status
+from granusense.model.prediction import Cause, Problem
 
 Array = NDArray[np.float64]
 
@@ -33,14 +33,14 @@ def forecast(curve: Curve, model: str | None, confirmation: Confirmation, name: 
     """The range opens when the truth may first be under the target, and closes when that must be declared."""
     cells = sorted(curve.cells, key=lambda cell: cell.time)
     if len(cells) - len(curve.latest) + 1 < FEWEST_POINTS or model not in curve.latest or not curve.span:
-        return Problem(Status.NO_DATA, f"there are too few readings of {name} in this phase yet")
+        return Problem(Cause.WAITING, f"there are too few readings of {name} in this phase yet")
     times = (np.array([cell.time for cell in cells]) - curve.end) / curve.span
     members = np.array([[cell.model == one for cell in cells] for one in curve.latest], dtype=float)
     fit = _Fit(times, np.array([cell.level for cell in cells]), members)
     if not fit.falling:
-        return Problem(Status.OUT_OF_MODEL, f"{name} is not falling")
+        return Problem(Cause.NOT_DRYING, f"{name} is not falling")
     if fit.astray:
-        return Problem(Status.OUT_OF_MODEL, f"{name} has left its drying curve")
+        return Problem(Cause.NOT_DRYING, f"{name} has left its drying curve")
 
     # Any model that spoke lately may be the one to speak at the end, so the range holds for them all.
     forecasts, target, margin = {}, confirmation.target, confirmation.margin
@@ -55,11 +55,9 @@ def forecast(curve: Curve, model: str | None, confirmation: Confirmation, name: 
         forecasts[one] = Forecast(*(_crossing(edge, target) for edge in edges))
     own = forecasts[model]
     if own.likely == np.inf:
-        return Problem(
-            Status.OUT_OF_MODEL, f"{name} levels off above the target, or falls too slowly to tell"
-        )
+        return Problem(Cause.NOT_DRYING, f"{name} levels off above the target, or falls too slowly to tell")
     if own.latest == np.inf:
-        return Problem(Status.NO_DATA, f"it is too early to tell whether {name} will reach the target")
+        return Problem(Cause.WAITING, f"it is too early to tell whether {name} will reach the target")
     earliest = min(one.earliest for one in forecasts.values())
     latest = max(one.latest for one in forecasts.values() if one.latest < np.inf)
     pace = float(times[-1] - times[0]) / (sum(cell.count for cell in cells) - 1)

@@ -7,7 +7,7 @@ from granusense.live.end_point.forecast import FEWEST_POINTS, Forecast, forecast
 from granusense.live.events import END_POINT, Output
 from granusense.live.snapshot import ToUTC
 from granusense.model.buffer import Batch
-from granusense.model.prediction import Prediction, Problem, Status, bad_input
+from granusense.model.prediction import Cause, Prediction, Problem, Status
 
 
 class EndPoint:
@@ -16,7 +16,7 @@ class EndPoint:
         self._phases = {phase.strip().casefold() for phase in config.phases}
         self._stage: tuple[Batch | None, str] | None = None
         self._reading: Prediction | None = None
-        self._waiting = Problem(Status.NO_DATA, f"waiting for the next reading of {config.of}")
+        self._waiting = Problem(Cause.WAITING, f"waiting for the next reading of {config.of}")
         self._start_over()
 
     def follow(
@@ -36,9 +36,11 @@ class EndPoint:
             self._result = self._take(reading, now, doubtful)
         self._reading, result = reading, obstacle or self._result
         if isinstance(result, Problem):
-            return Output(Prediction(*result, reading.time, MINUTES, END_POINT), 0, {})
-        minutes = (seconds / 60 for seconds in result)
-        valid = Prediction(Status.VALID, None, reading.time, MINUTES, END_POINT, reading.model_id, *minutes)
+            return Output(Prediction.withheld(result, reading.time, MINUTES, END_POINT), 0, {})
+        left, least, most = (seconds / 60 for seconds in result)
+        valid = Prediction(
+            Status.VALID, None, reading.time, MINUTES, END_POINT, reading.model_id, left, least, most
+        )
         return Output(valid, source.position, source.skipped)
 
     def _start_over(self) -> None:
@@ -56,16 +58,14 @@ class EndPoint:
             self._stage = stage
             self._start_over()
         if batch and not batch.id and stage[1] in self._phases:
-            return Problem(Status.OUT_OF_PHASE, "no batch is running")
+            return Problem(Cause.OUT_OF_PHASE, "no batch is running")
         if stage[1] not in self._phases:
             now = f'the phase is "{phase}"' if phase else "no phase is active"
-            return Problem(
-                Status.OUT_OF_PHASE, f"{now}; the end point covers {', '.join(self.config.phases)}"
-            )
-        if reading.value is None:
-            return Problem(reading.status, f"{self.config.of} is not valid: {reading.reason}")
+            return Problem(Cause.OUT_OF_PHASE, f"{now}; the end point covers {', '.join(self.config.phases)}")
+        if problem := reading.problem:
+            return problem._replace(reason=f"{self.config.of} is not valid: {problem.reason}")
         if reading.lower is None or reading.upper is None:
-            return bad_input(f"{self.config.of} has no interval")
+            return Problem(Cause.BAD_VALUE, f"{self.config.of} has no interval", self.config.of)
         return None
 
     def _take(self, reading: Prediction, now: float, doubtful: bool) -> Forecast | Problem:

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from granusense.chemometrics.arrays import Array, Mask
+from granusense.model.prediction import Cause, Problem
 
 DURATION = "duration"
 
@@ -48,7 +49,7 @@ class Course:
     def _arrays(self) -> tuple[Array, ...]:
         return self.values, self.centre, self.lower, self.upper, self.shares
 
-    def departure(self, timed: bool) -> str:
+    def departure(self, timed: bool) -> Problem:
         """The worst tag, which way and when, and the next worst that are past the limit."""
         first, *others = np.argsort(-self.by_tag, kind="stable").tolist()
         cells = np.flatnonzero(self.shares[first] == self.by_tag[first])
@@ -61,7 +62,8 @@ class Course:
             reason = f"{self.tags[first]} is {'higher' if high else 'lower'} than good batches lead to expect"
             reason += f"{f' in {phases}' if phases else ''}, at {'minute' if timed else 'row'} {when}"
         also = [self.tags[tag] for tag in others[:3] if self.by_tag[tag] > 1]
-        return f"{reason}; also {', '.join(also)}" if also else reason
+        reason += f"; also {', '.join(also)}" if also else ""
+        return Problem(Cause.BATCH_DEPARTS, reason, self.tags[first])
 
 
 def _moment(seconds: float, timed: bool) -> str:

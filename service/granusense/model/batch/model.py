@@ -16,12 +16,12 @@ from granusense.model.batch.trace import Trace
 from granusense.model.gates import Target
 from granusense.model.inputs import Inputs
 from granusense.model.model import Outputs, Provenance
-from granusense.model.prediction import Prediction, Problem, Status, bad_input
+from granusense.model.prediction import Cause, Prediction, Problem, Status
 from granusense.model.sizes import disorder, ordered_pairs
 
 DEVIATION = "deviation"  # the distance from good batches, as a share of the limit
-_VERDICT = ("status", "reason", "t2", "t2_limit", "q", "q_limit")
-_EMPTY = bad_input("the batch has no rows")
+_VERDICT = ("status", "reason", "cause", "subject", "t2", "t2_limit", "q", "q_limit")
+_EMPTY = Problem(Cause.BATCH_INCOMPLETE, "the batch has no rows")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class BatchModel:
 
     def withhold(self, problem: Problem, time: datetime | None = None) -> Outputs:
         return {
-            name: Prediction(*problem, time, unit, self.name, self.id) for name, unit in self.units.items()
+            name: Prediction.withheld(problem, time, unit, self.name, self.id)
+            for name, unit in self.units.items()
         }
 
     @np.errstate(all="ignore")  # whatever is not finite is refused
@@ -76,9 +77,7 @@ class BatchModel:
         if not len(trace.seconds):
             return BatchVerdict(self.withhold(_EMPTY, time), None)
         finding = self.monitor.follow(trace)
-        outputs = self.withhold(
-            Problem(Status.OUT_OF_PHASE, "it is predicted when the batch has ended"), time
-        )
+        outputs = self.withhold(Problem(Cause.OUT_OF_PHASE, "it is predicted when the batch has ended"), time)
         return BatchVerdict(outputs | {DEVIATION: self._deviation(finding, time)}, finding.course)
 
     @np.errstate(all="ignore")
@@ -111,20 +110,20 @@ class BatchModel:
         elif stopped := next((p for p in own.values() if p.reason), None):
             shared |= {key: getattr(stopped, key) for key in _VERDICT}
         elif crossed := disorder(ordered_pairs(own), {name: p.estimate for name, p in own.items()}):
-            shared |= {"status": Status.OUT_OF_MODEL, "reason": crossed}
+            shared |= {"status": crossed.status, **crossed._asdict()}
         return {name: prediction._replace(**shared) for name, prediction in own.items()}
 
     def _deviation(self, finding: Finding, time: datetime | None) -> Prediction:
         course, problem, t2, q = finding
         deviation = max(course.worst, ((t2 or 0) / self.monitor.t2_limit) ** 0.5)
         if not isfinite(deviation + (t2 or 0)):
-            problem = bad_input("the inputs give no finite result")
+            problem = Problem(Cause.BAD_VALUE, "the inputs give no finite result")
         # What a running batch has been seen to do stands, whatever goes missing later.
         if problem and not (t2 is None and 1 < deviation < np.inf):
             return self.withhold(problem, time)[DEVIATION]
-        reason = course.departure(self.timed) if deviation > 1 else None
-        status = Status.OUT_OF_MODEL if reason else Status.VALID
-        prediction = Prediction(status, reason, time, "", self.name, self.id, deviation)
+        prediction = Prediction(Status.VALID, None, time, "", self.name, self.id, deviation)
+        if deviation > 1:
+            prediction = prediction.overruled(course.departure(self.timed))
         if t2 is None:
             return prediction
         return prediction._replace(t2=t2, t2_limit=self.monitor.t2_limit, q=q, q_limit=1.0)

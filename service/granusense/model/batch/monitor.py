@@ -12,7 +12,7 @@ from granusense.chemometrics.batch.tucker import Tucker3
 from granusense.model.batch.alignment import Aligned, Grid
 from granusense.model.batch.course import DURATION, Course
 from granusense.model.batch.trace import Trace
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import Cause, Problem
 
 # A batch cannot be called normal when more than this share of a tag is missing.
 MOST_MISSING = 0.25
@@ -107,9 +107,11 @@ class Monitor:
         course = self._course(self.whole, self.scan, aligned, expected, shares)
         problem = self.gap(aligned) or self._frozen(trace)
         if self.ordered and not trace.runs_through(grid.phases):
-            problem = bad_input(f"the phases did not run in the order {', '.join(grid.phases)}")
+            problem = Problem(
+                Cause.BATCH_INCOMPLETE, f"the phases did not run in the order {', '.join(grid.phases)}"
+            )
         if lacking := [phase for phase, time in zip(grid.phases, aligned.durations, strict=True) if not time]:
-            problem = bad_input(f'the batch has no rows in the phase "{lacking[0]}"')
+            problem = Problem(Cause.BATCH_INCOMPLETE, f'the batch has no rows in the phase "{lacking[0]}"')
         return Finding(self._with_durations(course, grid, aligned, duration_shares), problem, t2, float(q))
 
     def follow(self, trace: Trace) -> Finding:
@@ -134,15 +136,21 @@ class Monitor:
             values = trace.readings(moving.phase, moving.tag)
             if len(values) >= MANY_VALUES and not np.ptp(values):
                 where = f'the phase "{moving.phase}"' if moving.phase else "the batch"
-                return bad_input(f"{self.tags[moving.tag]} is frozen at {values[0]:g} in all of {where}")
+                return Problem(
+                    Cause.BAD_VALUE,
+                    f"{self.tags[moving.tag]} is frozen at {values[0]:g} in all of {where}",
+                    self.tags[moving.tag],
+                )
         return self._stuck(trace)
 
     def _stuck(self, trace: Trace) -> Problem | None:
         for moving in self.moving:
             if moving.longest_hold and trace.longest_hold(moving.phase, moving.tag) > moving.longest_hold:
                 where = f' in the phase "{moving.phase}"' if moving.phase else ""
-                return bad_input(
-                    f"{self.tags[moving.tag]} is frozen{where}: good batches never held it so long"
+                return Problem(
+                    Cause.BAD_VALUE,
+                    f"{self.tags[moving.tag]} is frozen{where}: good batches never held it so long",
+                    self.tags[moving.tag],
                 )
         return None
 
@@ -158,10 +166,14 @@ class Monitor:
 
     def _missing(self, frame: Frame, aligned: Aligned) -> Problem | None:
         if not aligned.reached.any():
-            return bad_input("too little of the batch has been recorded")
+            return Problem(Cause.BATCH_INCOMPLETE, "too little of the batch has been recorded")
         missing = frame.lacks(aligned)[:, aligned.reached].mean(axis=1)
         if missing.max() > MOST_MISSING:
-            return bad_input(f"{self.tags[missing.argmax()]} is missing in {missing.max():.0%} of the batch")
+            return Problem(
+                Cause.BATCH_INCOMPLETE,
+                f"{self.tags[missing.argmax()]} is missing in {missing.max():.0%} of the batch",
+                self.tags[missing.argmax()],
+            )
         return None
 
     def _unseen_phase(self, aligned: Aligned) -> Problem | None:
@@ -169,7 +181,11 @@ class Monitor:
         grid = self.whole.grid
         for phase, lacking in zip(grid.phases, grid.by_phase(self.whole.lacks(aligned)), strict=True):
             if lacking.shape[1] >= FEWEST_CELLS_TO_MISS and (unseen := lacking.all(axis=1)).any():
-                return bad_input(f'{self.tags[unseen.argmax()]} is missing in all of the phase "{phase}"')
+                return Problem(
+                    Cause.BATCH_INCOMPLETE,
+                    f'{self.tags[unseen.argmax()]} is missing in all of the phase "{phase}"',
+                    self.tags[unseen.argmax()],
+                )
         return None
 
 

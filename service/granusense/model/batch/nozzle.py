@@ -7,7 +7,7 @@ import numpy as np
 
 from granusense.model.batch.trace import Trace
 from granusense.model.inputs import HUGE
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import Cause, Problem
 
 NOZZLE, VISCOSITY = FACTORS = ("nozzle factor", "viscosity factor")
 FEWEST_ROWS = 3
@@ -33,5 +33,8 @@ class Nozzle:
         readings = trace.values[trace.rows_in(phase)][:, [tags.index(self.flow), tags.index(self.pressure)]]
         flow, pressure = readings[((readings > 0) & (readings < HUGE)).all(axis=1)].T
         if len(flow) < max(FEWEST_ROWS, len(readings) / 2):
-            return bad_input(f'the phase "{phase}" has too few readings of {self.flow} and {self.pressure}')
+            return Problem(
+                Cause.BATCH_INCOMPLETE,
+                f'the phase "{phase}" has too few readings of {self.flow} and {self.pressure}',
+            )
         return float(np.median(flow / pressure**self.exponent))

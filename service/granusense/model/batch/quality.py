@@ -13,7 +13,7 @@ from granusense.model.batch.trace import Trace
 from granusense.model.explain import FAR, MISFIT
 from granusense.model.gates import Target, interval_widening
 from granusense.model.inputs import HUGE
-from granusense.model.prediction import Prediction, Problem, Status, bad_input
+from granusense.model.prediction import Cause, Prediction, Problem, Status
 from granusense.model.regression import Cell, GlobalRegression
 
 Description = Mapping[str, float | Problem]
@@ -38,7 +38,7 @@ def input_row(description: Description, names: Sequence[str]) -> Array | Problem
         if isinstance(value, Problem):
             return value
         if value is None or not abs(value) < HUGE:
-            return bad_input(f"{name} is missing or not finite")
+            return Problem(Cause.BAD_VALUE, f"{name} is missing or not finite", name)
     return np.array(values, dtype=float)
 
 
@@ -69,29 +69,33 @@ class Quality:
     def predict(self, target: Target, description: Description) -> Prediction:
         row = input_row(description, self.inputs)
         if isinstance(row, Problem):
-            return Prediction(*row, unit=target.unit)
+            return Prediction.withheld(row, unit=target.unit)
         estimate, t2, q = (float(part.item()) for part in self.regression.score(row[None]))
         if q > self.q_limit or t2 > self.t2_limit:
             t2_parts, q_parts = self.regression.contributions(row)
             parts, verdict = (q_parts, MISFIT) if q > self.q_limit else (t2_parts, FAR)
-            reason: str | None = f"{self.inputs[parts.argmax()]} ({row[parts.argmax()]:.4g}) {verdict}"
+            name, value = self.inputs[parts.argmax()], row[parts.argmax()]
+            problem: Problem | None = Problem(
+                Cause.UNLIKE_CALIBRATION, f"{name} ({value:.4g}) {verdict}", name
+            )
         else:
-            reason = target.objection(estimate)
-        problem = Problem(Status.OUT_OF_MODEL, reason) if reason else None
+            problem = target.objection(estimate)
         return self._prediction(target, problem, estimate, t2, q, 1)
 
     def pool(self, target: Target, batches: Mapping[str, Prediction], masses: Sequence[float]) -> Prediction:
         """A lot is valid only if all its batches are. Its T² and Q are the worst of theirs."""
         mass = np.array(masses)
         if not (known := (mass > 0) & (mass < HUGE)).all():
-            unknown = bad_input(f"batch {list(batches)[known.argmin()]}: the mass is missing or not above 0")
-            return Prediction(*unknown, unit=target.unit)
-        failed = [(name, p) for name, p in batches.items() if p.status is not Status.VALID]
-        problem = next((Problem(p.status, f"batch {name}: {p.reason}") for name, p in failed), None)
+            unknown = Problem(
+                Cause.BAD_VALUE, f"batch {list(batches)[known.argmin()]}: the mass is missing or not above 0"
+            )
+            return Prediction.withheld(unknown, unit=target.unit)
+        failed = ((name, own) for name, p in batches.items() if (own := p.problem))
+        problem = next((own._replace(reason=f"batch {name}: {own.reason}") for name, own in failed), None)
         numbers = [(p.estimate, p.t2, p.t2_limit, p.q, p.q_limit) for p in batches.values()]
         estimates, t2, t2_limit, q, q_limit = np.array(numbers, dtype=float).T
         if problem and np.isnan(estimates + t2).any():
-            return Prediction(*problem, unit=target.unit)
+            return Prediction.withheld(problem, unit=target.unit)
         shares = mass / mass.sum()
         estimate, size = float(shares @ estimates), float(1 / (shares @ shares))
         worst = float((t2 / t2_limit).max()) * self.t2_limit, float((q / q_limit).max()) * self.q_limit
@@ -102,9 +106,9 @@ class Quality:
     ) -> Prediction:
         widening = interval_widening(t2, self.lots)
         error = target.half_width(estimate) * widening / pooling_gain(size, self.usual_size)
-        return Prediction(
-            problem.status if problem else Status.VALID,
-            problem.reason if problem else None,
+        prediction = Prediction(
+            Status.VALID,
+            None,
             unit=target.unit,
             estimate=estimate,
             lower=target.possible(estimate - error),
@@ -114,3 +118,4 @@ class Quality:
             q=q,
             q_limit=self.q_limit,
         )
+        return prediction.overruled(problem) if problem else prediction

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from granusense.config.line import BATCH, PHASE, SPECTRUM, PhaseSection, TagSection
+from granusense.config.line import PhaseSection, TagSection
 from granusense.live.fit import unit_misfits
 from granusense.live.watch import TagWatch
 from granusense.model.gsm import AnyModel
-from granusense.model.prediction import Problem
+from granusense.model.prediction import BATCH, PHASE, SPECTRUM, Problem
 from granusense.model.units import quantity, units_conflict
 from granusense.opcua.check.nodes import Found, age_of, look_up
 from granusense.opcua.check.report import Report
@@ -63,7 +63,7 @@ async def _check_tag(
     if units_conflict(tag.unit, found.unit):
         problems.append(f"the server gives it in {found.unit}, but the configuration says {tag.unit}")
     for model in models:
-        problems += [f"{model.name}: {why}" for why in unit_misfits(model.inputs, {name: found.unit})]
+        problems += [f"{model.name}: {p.reason}" for p in unit_misfits(model.inputs, {name: found.unit})]
     report.judge(place, problems, quantity(value, found.unit or tag.unit) if isinstance(value, float) else "")
     calibrated = {t.unit for model in models for t in model.inputs.tags if t.source == name and t.unit}
     if calibrated and not (found.unit or tag.unit):

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from asyncua import ua
 
-from granusense.config.line import SPECTRUM, SpectrumSection
+from granusense.config.line import SpectrumSection
 from granusense.live.axis import NodeAxis
 from granusense.model.gsm import AnyModel
 from granusense.model.inputs import Inputs
-from granusense.model.prediction import Problem
+from granusense.model.prediction import SPECTRUM, Problem
 from granusense.model.spectrum import Spectrum
 from granusense.opcua import adi
 from granusense.opcua.check.nodes import Found, age_of

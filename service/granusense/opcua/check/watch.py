@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from granusense.config.line import SPECTRUM, LineSection
+from granusense.config.line import LineSection
 from granusense.config.server import ServerSection
 from granusense.live.events import Delivery, Event
-from granusense.model.prediction import Problem
+from granusense.model.prediction import SPECTRUM, Problem
 from granusense.opcua import adi
 from granusense.opcua.check.report import Report
 from granusense.opcua.items import Item, max_ages

@@ -25,7 +25,7 @@ QUALITY = {
 _MEASURES = ("Value", "Lower", "Upper")
 _TYPES = {
     **dict.fromkeys((*_MEASURES, "T2", "T2Limit", "Q", "QLimit"), ua.VariantType.Double),
-    **dict.fromkeys(("StatusName", "Reason", "Model", "ModelId"), ua.VariantType.String),
+    **dict.fromkeys(("StatusName", "Reason", "Cause", "Subject", "Model", "ModelId"), ua.VariantType.String),
     "Status": ua.VariantType.Int16,
     **dict.fromkeys(("Fallback", "Reached"), ua.VariantType.Boolean),
 }
@@ -98,6 +98,8 @@ class Nodes:
             "Q": prediction.q,
             "QLimit": prediction.q_limit,
             "Reason": prediction.reason or "",
+            "Cause": prediction.cause.value if prediction.cause else "",
+            "Subject": prediction.subject or "",
             "Model": prediction.model or "",
             "ModelId": prediction.model_id or "",
             "Fallback": output.fallback,

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import structlog
 
-from granusense.config.line import SPECTRUM, SpectrumSection
+from granusense.config.line import SpectrumSection
 from granusense.files.instruments import has_instrument_ending
 from granusense.live.events import Reading
+from granusense.model.prediction import SPECTRUM
 from granusense.model.spectrum import Spectrum
 from granusense.runtime import clock
 from granusense.runtime.folder.file import FollowedFile

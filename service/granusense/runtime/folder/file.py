@@ -9,7 +9,7 @@ from granusense.chemometrics.arrays import Array
 from granusense.config.line import SpectrumSection
 from granusense.errors import UserError
 from granusense.files.instruments import BackgroundError, read_scans
-from granusense.model.prediction import Problem, bad_input
+from granusense.model.prediction import Cause, Problem
 from granusense.model.spectrum import Spectrum
 from granusense.runtime.folder.listing import Version, version_of
 
@@ -27,7 +27,7 @@ def read_spectrum(path: Path, section: SpectrumSection) -> Spectrum | Problem | 
         return None
     except UserError as error:
         why = str(error).removeprefix(f"{path}: ").removeprefix(f"{path.name}: ")
-        return bad_input(f"{path.name}: {why}")
+        return Problem(Cause.BAD_VALUE, f"{path.name}: {why}")
 
 
 class FollowedFile:

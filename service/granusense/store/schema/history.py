@@ -25,6 +25,8 @@ predictions = Table(
     Column("position", Integer, nullable=False),
     Column("skipped", Text),  # JSON
     Column("snapshot", BigInteger),
+    Column("cause", Text),  # null, like its subject, in rows from before revision 0006
+    Column("subject", Text),
     Index(None, "line", "output", "at", "id"),
     Index(None, "line", "batch", "output", "at", "id"),
 )
