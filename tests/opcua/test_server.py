@@ -154,7 +154,7 @@ async def test_browsing_finds_every_field(plain):
         fields = await (await fbg1.get_child("2:lod")).get_variables()
         assert {(await node.read_browse_name()).Name: await node.read_value() for node in fields} == {
             **{"Value": 4.25, "Lower": 3, "Upper": 5, "T2": 1, "T2Limit": 9, "Q": 2, "QLimit": 8},
-            **{"Status": 1, "StatusName": "valid", "Reason": ""},
+            **{"Status": 1, "StatusName": "valid", "Reason": "", "Cause": "", "Subject": ""},
             **{"Model": "lod-process", "ModelId": "9f2c", "Fallback": True},
         }
         assert (await read(client, "Value")).SourceTimestamp == NOON

@@ -12,6 +12,12 @@ const WITHHELD = {
   out_of_phase: "Not in this phase",
   no_model: "No model",
 };
+const BY_CAUSE = {
+  models_disagree: "Models disagree",
+  window_caked: "Probe window caked",
+  stuck: "Sensor stuck",
+  tags_frozen: "Tags frozen",
+};
 const WORTH_AN_AGE = 10; // seconds
 
 export const titleOf = (name) => TITLES[name] ?? sentence(words(name));
@@ -50,7 +56,7 @@ function large(text, unit) {
 }
 
 function withheld(output) {
-  const status = WITHHELD[output.status] ?? words(output.status);
+  const status = BY_CAUSE[output.cause] ?? WITHHELD[output.status] ?? words(output.status);
   return [h("p", { class: "large muted" }, h("span", { class: "value" }, "– –")), h("p", { class: isFaulty(output) ? "verdict flag" : "range muted" }, status)];
 }
 
