@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+LOWEST := build/lowest
 
-.PHONY: demo test lint chaos accuracy bench constraints
+.PHONY: demo test lint lowest chaos accuracy bench constraints
 
 demo: $(INSTALLED)
 	$(BIN)/granusense demo $(ARGS)
@@ -16,6 +17,12 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+LOWEST_TESTS ?= tests/test_imports.py
+
+# The oldest versions that pyproject.toml allows. They may warn of what their own dependencies have since deprecated.
+lowest: $(LOWEST)/installed
+	PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/pytest -q -n 2 --dist loadfile -W ignore::DeprecationWarning $(LOWEST_TESTS)
 
 chaos: $(INSTALLED)-dev
 	$(BIN)/pytest -q -s tests/system/chaos.py
@@ -50,3 +57,10 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
 $(INSTALLED)-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ $(INSTALLED)
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable .
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) httpx hypothesis jcamp openpyxl psutil pytest pytest-asyncio pytest-xdist pyyaml
+	touch $@

@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 from granusense import load_model
 from granusense.errors import UserError
 from granusense.model import gsm
+from granusense.model.gsm_formats import FORMAT
+
+WRITTEN = b'"format": %d' % FORMAT
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +42,13 @@ def edited(file, old, new):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"format": 1', b'"format": 2', "upgrade granusense"),
+        (WRITTEN, b'"format": 99', f"has format 99, .* up to {FORMAT}; upgrade granusense"),
+        (WRITTEN, b'"format": 99, "new": {"$array": "elsewhere"}', "upgrade granusense"),
+        (WRITTEN, b'"format": 0', "no granusense has written format 0; calibrate"),
+        (WRITTEN, b'"format": true', "no granusense has written format True"),
+        (WRITTEN, b'"format": "2"', "no granusense has written format '2'"),
+        (b'"kind": "regression"', b'"kind": "filter"', "kind 'filter', .* regression, batch.*; upgrade"),
+        (b'"kind": "regression"', b'"kind": "batch"', "not a model"),
         (b'"localization": 0.4', b'"localization": 0.5', "does not reproduce"),
         (b'"gates"', b'"gate"', "not a model"),
         (b"arrays/0.npy", b"arrays/99.npy", "not a model"),

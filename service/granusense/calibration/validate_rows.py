@@ -63,7 +63,7 @@ class Referenced:
 
 
 def stored_recipe(model: Model) -> Recipe:
-    return Recipe.model_validate(model.provenance.recipe)
+    return Recipe.restored(model.provenance.recipe)
 
 
 def file_options(model: Model, unit: str | None = None, section: DataSection | None = None) -> SpectraOptions:

@@ -4,12 +4,13 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from types import GenericAlias
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
@@ -17,10 +18,10 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from granusense.chemometrics.arrays import Array
 from granusense.errors import UserError
 from granusense.model.batch import BatchModel, Trace
+from granusense.model.gsm_formats import FORMAT, Json, upgrade
 from granusense.model.inputs import Samples
 from granusense.model.model import Model
 
-FORMAT = 1
 MAX_BYTES = 2 << 30
 _DIGEST_LENGTH = 64
 # Another processor or BLAS rounds differently, and no more than this.
@@ -31,60 +32,73 @@ AnyModel = Model | BatchModel
 _STRICT = ConfigDict(arbitrary_types_allowed=True, extra="forbid", allow_inf_nan=False)
 
 
-@with_config(_STRICT)
-@dataclass(frozen=True)
-class _Contents:
-    format: int
-    model: Model
-    examples: Samples
-    expected: Array
-
-    def answers(self) -> Array:
-        """Every number that the model gives for the examples, each relative to its natural size."""
-        gates = self.model.gates
-        return np.array(
-            [
-                np.array([p.estimate, p.lower, p.upper, p.t2, p.q, p.input_check], dtype=float)
-                / [*[target.high - target.low] * 3, gates.t2_limit, gates.q_limit, 1]
-                for outputs in self.model.predict_rows(self.examples)
-                for target, p in zip(self.model.targets, outputs.values(), strict=True)
-            ]
-        )
+M = TypeVar("M", bound=AnyModel)
+E = TypeVar("E")
 
 
 @with_config(_STRICT)
 @dataclass(frozen=True)
-class _BatchContents:
+class _Contents(Generic[M, E]):
+    """A field's key in the file is its name, or else the "alias" in its metadata."""
+
     format: int
-    model: BatchModel
-    batches: tuple[Trace, ...]
+    kind: str
+    model: M
+    examples: E
     expected: Array
 
-    def answers(self) -> Array:
-        """On a scale that is relative for large numbers. What is withheld counts as zero."""
-        return np.arcsinh(
-            [
-                number or 0.0
-                for trace in self.batches
-                for verdict in (self.model.follow(trace), self.model.judge(trace))
-                for p in verdict.outputs.values()
-                for number in (p.estimate, p.lower, p.upper, p.t2, p.q)
-            ]
-        )
+
+@dataclass(frozen=True)
+class Kind:
+    model: type
+    examples: Any  # the type of what the model is tried on as it loads
+    answers: Callable[[Any, Any], Array]  # of the model, for those examples
+
+    @cached_property
+    def schema(self) -> TypeAdapter[_Contents[Any, Any]]:
+        return TypeAdapter(GenericAlias(_Contents, (self.model, self.examples)))
 
 
-@cache
-def _schema(of_batches: bool) -> TypeAdapter[_Contents | _BatchContents]:
-    return TypeAdapter(_BatchContents if of_batches else _Contents)
+def _regression_answers(model: Model, examples: Samples) -> Array:
+    """Every number that the model gives, each relative to its natural size."""
+    return np.array(
+        [
+            np.array([p.estimate, p.lower, p.upper, p.t2, p.q, p.input_check], dtype=float)
+            / [*[target.high - target.low] * 3, model.gates.t2_limit, model.gates.q_limit, 1]
+            for outputs in model.predict_rows(examples)
+            for target, p in zip(model.targets, outputs.values(), strict=True)
+        ]
+    )
 
 
-def encode(model: Model, examples: Samples) -> bytes:
+def _batch_answers(model: BatchModel, examples: Sequence[Trace]) -> Array:
+    """On a scale that is relative for large numbers. What is withheld counts as zero."""
+    return np.arcsinh(
+        [
+            number or 0.0
+            for trace in examples
+            for verdict in (model.follow(trace), model.judge(trace))
+            for p in verdict.outputs.values()
+            for number in (p.estimate, p.lower, p.upper, p.t2, p.q)
+        ]
+    )
+
+
+KINDS = {
+    "regression": Kind(Model, Samples, _regression_answers),
+    "batch": Kind(BatchModel, tuple[Trace, ...], _batch_answers),
+}
+
+
+def encode(model: AnyModel, examples: object) -> bytes:
     """The same model always gives the same bytes, and so the same id."""
-    return _pack(_Contents(FORMAT, replace(model, id=""), examples, np.empty(0)))
+    ((name, kind),) = ((name, kind) for name, kind in KINDS.items() if type(model) is kind.model)
+    contents = _Contents(FORMAT, name, replace(model, id=""), examples, kind.answers(model, examples))
+    return _pack(kind.schema.dump_python(contents, by_alias=True))
 
 
 def encode_batch_model(model: BatchModel, examples: Sequence[Trace]) -> bytes:
-    return _pack(_BatchContents(FORMAT, replace(model, id=""), tuple(examples), np.empty(0)))
+    return encode(model, tuple(examples))
 
 
 def for_samples(model: AnyModel) -> Model:
@@ -93,11 +107,8 @@ def for_samples(model: AnyModel) -> Model:
     return model
 
 
-def _pack(contents: _Contents | _BatchContents) -> bytes:
+def _pack(fields: Json) -> bytes:
     buffer = io.BytesIO()
-    fields = _schema(isinstance(contents, _BatchContents)).dump_python(
-        replace(contents, expected=contents.answers())
-    )
     with zipfile.ZipFile(buffer, "w") as archive:
 
         def store(array: Array) -> dict[str, str]:
@@ -123,7 +134,7 @@ def decode(data: bytes) -> AnyModel:
     try:
         contents = _unpack(data)
         model = replace(contents.model, id=digest[:12].decode())
-        answers = contents.answers()
+        answers = KINDS[contents.kind].answers(model, contents.examples)
         passed = answers.size and np.allclose(answers, contents.expected, rtol=0, atol=_SELF_TEST_TOLERANCE)
     except UserError:
         raise
@@ -157,21 +168,26 @@ def read(file: Path) -> tuple[AnyModel, bytes]:
         raise UserError(f"{file}: {error}") from error
 
 
-def _unpack(data: bytes) -> _Contents | _BatchContents:
+def _unpack(data: bytes) -> _Contents[AnyModel, Any]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(entry.file_size for entry in archive.filelist) > MAX_BYTES:
             raise UserError(f"a model file may hold at most {MAX_BYTES >> 30} GiB")
 
-        def fetch(item: dict[str, Any]) -> Any:
+        def fetch(item: Json) -> Any:
             if "$array" not in item:
                 return item
             with archive.open(item["$array"]) as entry:
                 return np.load(entry, allow_pickle=False)
 
-        manifest = json.loads(archive.read("model.json"), object_hook=fetch)
-    if manifest["format"] != FORMAT:
-        raise UserError(f"the file has format {manifest['format']}, not {FORMAT}; upgrade granusense")
-    return _schema("batches" in manifest).validate_python(manifest)
+        # Before any array is read, as a newer format may keep them in another way.
+        manifest = json.loads(archive.read("model.json"))
+        upgrade(manifest)
+        if (kind := KINDS.get(manifest["kind"])) is None:
+            raise UserError(
+                f"the model is of the kind {manifest['kind']!r:.60}, and this granusense knows only "
+                f"{', '.join(KINDS)}; upgrade granusense"
+            )
+        return kind.schema.validate_python(json.loads(json.dumps(manifest), object_hook=fetch))
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

@@ -1,7 +1,9 @@
 """The recipe file, and the rules that tie its sections together."""
 
 import json
-from typing import Annotated, Any, Self
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Self, Union, cast, get_args, get_origin
 
 from pydantic import Field, model_validator
 
@@ -15,6 +17,7 @@ from granusense.calibration.recipe.modelling import (
     ValidationSection,
     target_columns,
 )
+from granusense.errors import UserError
 from granusense.files.settings import Name, Section, shorthand, suggestion
 from granusense.files.table import column_key
 from granusense.model.sizes import ordered_pairs
@@ -29,6 +32,29 @@ class AnyRecipe(Section):
         return dict(
             json.loads(json.dumps(self.model_dump(exclude_unset=True), default=lambda path: path.name))
         )
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> Self:
+        """From a model file. It met the rules of its day, so today's are not applied."""
+        return cast(Self, _unchecked(cls, stored))
+
+
+def _unchecked(wanted: Any, value: Any) -> Any:
+    origin, parts = get_origin(wanted), get_args(wanted)
+    if value is None:
+        return None
+    if origin in (Annotated, Union, UnionType):
+        return _unchecked(parts[0], value)
+    if origin is list and isinstance(value, list):
+        return [_unchecked(parts[0], item) for item in value]
+    if origin is dict:
+        return {key: _unchecked(parts[1], item) for key, item in value.items()}
+    if origin is None and issubclass(wanted, Section):
+        fields = wanted.model_fields
+        if unknown := value.keys() - fields.keys():  # it might be a criterion, which must not be skipped
+            raise UserError(f'the model\'s recipe has the unknown key "{min(unknown)}"; calibrate it again')
+        return wanted.model_construct(**{k: _unchecked(fields[k].annotation, v) for k, v in value.items()})
+    return Path(value) if wanted is Path else value
 
 
 class Recipe(AnyRecipe):

@@ -1,0 +1,15 @@
+import importlib
+import pkgutil
+
+import granusense
+
+# These do their work as they are imported.
+SCRIPTS = (".__main__", ".migrations.env")
+
+
+def test_every_module_imports():
+    names = [module.name for module in pkgutil.walk_packages(granusense.__path__, "granusense.")]
+    assert "granusense.model.gsm" in names
+    for name in names:
+        if not name.endswith(SCRIPTS):
+            importlib.import_module(name)
