@@ -18,7 +18,8 @@ lint: $(INSTALLED)-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-LOWEST_TESTS ?= tests/test_imports.py
+LOWEST_TESTS ?= tests/test_imports.py tests/files tests/model tests/calibration/test_calibrate.py \
+	tests/system/test_serve.py tests/web/test_api.py tests/web/test_shortcut.py tests/store/test_stored.py tests/test_estimators.py
 
 # The oldest versions that pyproject.toml allows. They may warn of what their own dependencies have since deprecated.
 lowest: $(LOWEST)/installed
@@ -58,9 +59,11 @@ $(INSTALLED)-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ $(INSTALLED)
 
-$(LOWEST)/installed: pyproject.toml
+# The tools of the tests keep their pinned versions.
+$(LOWEST)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable .
-	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) httpx hypothesis jcamp openpyxl psutil pytest pytest-asyncio pytest-xdist pyyaml
+	grep -E '^(httpx|hypothesis|jcamp|openpyxl|psutil|pytest.*|pyyaml)==' constraints.txt \
+		| $(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --requirement -
 	touch $@

@@ -35,7 +35,7 @@ def with_references(name, folder):
     return folder / "rows.csv"
 
 
-def with_recipe(model, **sections):
+def with_recipe(model, /, **sections):
     return replace(model, provenance=replace(model.provenance, recipe=model.provenance.recipe | sections))
 
 

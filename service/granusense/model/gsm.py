@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from types import GenericAlias
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -56,7 +55,8 @@ class Kind:
 
     @cached_property
     def schema(self) -> TypeAdapter[_Contents[Any, Any]]:
-        return TypeAdapter(GenericAlias(_Contents, (self.model, self.examples)))
+        contents: Any = _Contents
+        return TypeAdapter(contents[self.model, self.examples])
 
 
 def _regression_answers(model: Model, examples: Samples) -> Array:
