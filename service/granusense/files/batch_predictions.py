@@ -31,7 +31,9 @@ def read_blends(
         raise UserError("--materials and --blends go together; give both")
     if not (section := model.provenance.recipe.get("materials")):
         raise UserError(f"{model.name} was calibrated without materials; leave out --materials and --blends")
-    columns = BlendColumns(**{key: section[key] for key in BlendColumns.model_fields if key in section})
+    columns = BlendColumns.model_construct(
+        **{key: section[key] for key in BlendColumns.model_fields if key in section}
+    )
     return blended_attributes(materials, blends, _of_materials(model), columns, options)
 
 
@@ -72,7 +74,7 @@ def lot_rows(model: BatchModel, files: list[FileOfBatches]) -> Iterator[list[obj
     """The header, then a row for each lot, whose batches may lie in several files."""
     if "lots" not in model.provenance.recipe:
         raise UserError(f"{model.name} was calibrated without [lots]; leave out --lots")
-    columns = LotColumns(**model.provenance.recipe["lots"])
+    columns = LotColumns.model_construct(**model.provenance.recipe["lots"])
     outputs: dict[str, dict[str, Outputs]] = {}
     masses: dict[str, list[float]] = {}
     for file in files:

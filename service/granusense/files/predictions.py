@@ -98,7 +98,7 @@ def naming_for(model: AnyModel, table: Table, given: FileOptions) -> HistorianOp
     if patterns := keys.get("quality"):
         headers = (pattern.replace("{tag}", column) for pattern in patterns for column in table.columns)
         keys["quality"] = patterns if table.first_of(headers) else None
-    return HistorianOptions(**keys, **given.model_dump(include=set(FileOptions.model_fields)))
+    return HistorianOptions.model_construct(**keys, **given.model_dump(include=set(FileOptions.model_fields)))
 
 
 def _if_present(table: Table, time: TimeColumns | None) -> TimeColumns | None:
