@@ -16,21 +16,18 @@ from granusense.config.service import Config
 from granusense.opcua.expiry import CertificateWatch
 from granusense.opcua.link import Link
 from granusense.opcua.writeback import WriteBack
+from granusense.registry.active import ActiveModels
+from granusense.registry.lifecycle import Lifecycle
+from granusense.registry.watcher import ModelWatcher
 from granusense.runtime.alarms.health import Health
 from granusense.runtime.alarms.monitor import AlarmMonitor
-from granusense.runtime.archive import Archive
 from granusense.runtime.cluster import Cluster
 from granusense.runtime.drift import DriftWatch
 from granusense.runtime.folder.source import FolderSource
 from granusense.runtime.history import History
-from granusense.runtime.lifecycle import Lifecycle
-from granusense.runtime.lineup import Lineup
-from granusense.runtime.memory import Memory
 from granusense.runtime.metrics import Metrics
-from granusense.runtime.model_folder import ModelFolder
 from granusense.runtime.retention import keep_purging
 from granusense.runtime.runner import LineRunner
-from granusense.runtime.shelf import ModelShelf
 from granusense.runtime.trail import Trail
 from granusense.store.database import Database
 from granusense.web.alarms import alarm_routes
@@ -62,15 +59,12 @@ class Service:
         metrics.registry.register(self.cluster)
         self.history = History(self.database, config.history, metrics)
         self.trail = Trail(self.history.spool, config)
-        lineup = Lineup(runners.values(), metrics)
-        folder, spool = ModelFolder(config.models), self.history.spool
-        self.memory = Memory(runners.values(), lineup, folder, self.database, spool)
-        self.lifecycle = Lifecycle(
-            folder, lineup, Archive(self.database, spool), self.memory, config.require_approval
-        )
+        active = ActiveModels(runners.values(), metrics)
+        self.models = models = active.models
+        self.lifecycle = Lifecycle(config, active, self.database, self.history.spool)
         self.keep_days = config.history.keep_days
-        self.shelf = ModelShelf(self.lifecycle, config.switch_models == "batch-end", shared)
-        self.drift = DriftWatch(self.database, config.lines, self.shelf.models)
+        self.watcher = ModelWatcher(self.lifecycle, config.switch_models == "batch-end", shared)
+        self.drift = DriftWatch(self.database, config.lines, models)
         metrics.registry.register(self.drift)
         self.links = {name: Link(name, s, runners.values(), metrics) for name, s in config.servers.items()}
         self.folders = {
@@ -91,7 +85,7 @@ class Service:
             self.links,
             self.folders,
             self.writers,
-            lineup.refusals,
+            active.refusals,
             self.drift,
             self.certificates,
             self.history.spool,
@@ -105,13 +99,13 @@ class Service:
 
             self.opcua = ResultServer(config.opcua, runners.values())
         routers = [
-            model_routes(self.shelf.models),
+            model_routes(models),
             version_routes(self.lifecycle),
             line_routes(runners, metrics),
-            detail_routes(runners, self.shelf.models, demo=demo_routes is not None),
-            report_routes(self.shelf.models, config.models),
+            detail_routes(runners, models, demo=demo_routes is not None),
+            report_routes(models, config.models),
             stream_routes(runners),
-            lab_routes(runners, self.shelf.models, self.database),
+            lab_routes(runners, models, self.database),
             alarm_routes(self.alarms, self.database),
             history_routes(self.database, config.lines),
             health_routes(runners, metrics, self.troubles),
@@ -128,7 +122,7 @@ class Service:
 
     def _bare(self, line: str) -> list[str]:
         """The outputs that have no model."""
-        outputs, loaded = self.runners[line].config.outputs, self.shelf.models.keys()
+        outputs, loaded = self.runners[line].config.outputs, self.models.keys()
         return [
             name for name, output in outputs.items() if output.models and loaded.isdisjoint(output.models)
         ]
@@ -149,21 +143,21 @@ class Service:
                 async with self.history.recording(self.runners.values(), self.cluster.holder):
                     with self.trail.running():
                         await self._run_tasks(stop)
-                        await self.memory.save()
+                        await self.lifecycle.memory.save()
             finally:
                 await self.cluster.leave()  # last, so that a successor finds the history complete
         log.info("stopped")
 
     async def _run_tasks(self, stop: asyncio.Event) -> None:
         """If any task fails, all stop: a half-dead service would go on showing its last values."""
-        await self.shelf.load_all()
+        await self.watcher.load_all()
         async with asyncio.TaskGroup() as group:
             lines = [group.create_task(runner.run()) for runner in self.runners.values()]
             writers = [group.create_task(writer.run()) for writer in self.writers]
             others = [group.create_task(link.run()) for link in self.links.values()]
             others += [group.create_task(folder.run()) for folder in self.folders.values()]
             others.append(group.create_task(self.cluster.run()))
-            others.append(group.create_task(self.shelf.watch()))
+            others.append(group.create_task(self.watcher.watch()))
             others.append(group.create_task(self.drift.run()))
             others.append(group.create_task(self.certificates.run()))
             if self.keep_days:

@@ -274,8 +274,8 @@ async def test_a_promotion_on_the_standby_reaches_the_writer(instance, store, su
         (await b.post(f"{versions}/{new}/promote", json={"reason": "better"})).raise_for_status()
         await a.shows(model_id=new)
         await until(lambda: not a.service.runners["fbg1"].state.shadows)
-        shelves = [api.service.shelf for api in (a, b)]
-        await until(lambda: all(shelf._handled == shelf._folder.scan() for shelf in shelves))
+        watchers = [api.service.watcher for api in (a, b)]
+        await until(lambda: all(watcher._handled == watcher._folder.scan() for watcher in watchers))
     assert stored(store, model_steps.c.action) == ["loaded", "submitted", "signed", "promoted"]
 
 

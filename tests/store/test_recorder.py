@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from granusense.live.events import BatchRun, LineState, Output
 from granusense.model.prediction import Prediction, Status
-from granusense.store.ledger import Action, Ledger, Step
+from granusense.registry.version import Action, Step, VersionHistory
 from granusense.store.recorder import Recorder
 from granusense.store.schema.history import batches, predictions
 from granusense.store.spool import Spool
@@ -46,4 +46,7 @@ def test_a_clock_that_was_far_ahead_does_not_misdate_what_follows(database):
 
 def test_a_rollback_leads_away_from_a_withdrawn_version():
     steps = [("a", Action.LOADED), ("b", Action.LOADED), ("b", Action.WITHDRAWN)]
-    assert Ledger(Step("lod", version, action, "someone", 0) for version, action in steps).previous == "a"
+    assert (
+        VersionHistory(Step("lod", version, action, "someone", 0) for version, action in steps).previous
+        == "a"
+    )

@@ -127,8 +127,8 @@ async def test_loopback_reading_never_asks_the_store(tmp_path, monkeypatch):
 
 async def test_readiness_tells_strangers_no_details(start):
     api = await start()
-    await until(lambda: "lod-process" in api.service.shelf.models)
-    api.service.shelf.models.clear()
+    await until(lambda: "lod-process" in api.service.models)
+    api.service.models.clear()
     assert (await api.get("/readyz")).json()["detail"] == "not ready; log in to see why"
     assert "no model for lod" in (await api.get("/readyz", headers=await bearer(api))).text
 

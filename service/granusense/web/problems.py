@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException as StarletteHTTPException
 
 from granusense.errors import UserError
 from granusense.files.settings import suggestion
-from granusense.runtime.succession import DifferentModelError
+from granusense.registry.version import DifferentModelError
 from granusense.store.database import StoreUnavailableError
 
 T = TypeVar("T")

@@ -13,10 +13,10 @@ from granusense.errors import UserError
 from granusense.files.settings import Name, Section
 from granusense.model.model import Model
 from granusense.model.prediction import format_time
-from granusense.runtime.lifecycle import Lifecycle, OwnWorkError, UnknownVersionError, WrongStateError
-from granusense.runtime.model_folder import ReadOnlyError
+from granusense.registry.folder import ReadOnlyError
+from granusense.registry.lifecycle import Lifecycle, OwnWorkError, UnknownVersionError, WrongStateError
+from granusense.registry.version import Step, VersionHistory
 from granusense.store import comparison
-from granusense.store.ledger import Ledger, Step
 from granusense.web.access import Engineer, confirm_password
 from granusense.web.problems import find, json_response
 
@@ -57,27 +57,27 @@ class SignatureBody(Section):
 
 def version_routes(lifecycle: Lifecycle) -> APIRouter:
     router = APIRouter(prefix="/api/v1/models/{name}", tags=["versions"], dependencies=[Depends(_refusals)])
-    archive, lineup = lifecycle.archive, lifecycle.lineup
+    store, active = lifecycle.store, lifecycle.active
     comparing = asyncio.Lock()  # one at a time leaves the lines their processor
 
     async def answer(name: str, model_id: str, status: int = 200) -> Response:
-        return json_response(_describe(await archive.ledger(name), model_id), status)
+        return json_response(_describe(await store.history(name), model_id), status)
 
     @router.get("/versions")
     async def every_version(name: ModelName) -> Response:
         """Newest first."""
-        ledger = await archive.ledger(name)
-        if not ledger.steps and not lineup.users(name):
+        history = await store.history(name)
+        if not history.steps and not active.users(name):
             raise HTTPException(404, f'there is no model "{name}"')
         return json_response(
             {
-                "live": ledger.live,
-                "shadow": ledger.shadow,
-                "previous": ledger.previous,
-                "revision": len(ledger.steps),
-                "waiting": lineup.waiting(name),
+                "live": history.live,
+                "shadow": history.shadow,
+                "previous": history.previous,
+                "revision": len(history.steps),
+                "waiting": active.waiting(name),
                 "require_approval": lifecycle.require_approval,
-                "versions": [_describe(ledger, model_id) for model_id in reversed(ledger.versions)],
+                "versions": [_describe(history, model_id) for model_id in reversed(history.versions)],
             }
         )
 
@@ -100,9 +100,9 @@ def version_routes(lifecycle: Lifecycle) -> APIRouter:
 
     @router.get("/versions/{model_id}/file", response_class=Response, responses={200: {"content": _FILE}})
     async def download(name: ModelName, model_id: VersionId) -> Response:
-        await lifecycle.ledger_with(name, model_id)
+        await lifecycle.history_with(name, model_id)
         headers = {"content-disposition": f'attachment; filename="{model_id}.gsm"'}
-        content = (await archive.fetch(name, model_id)).content
+        content = (await store.fetch(name, model_id)).content
         return Response(content, headers=headers, media_type="application/octet-stream")
 
     @router.post("/versions/{model_id}/discard")
@@ -141,20 +141,20 @@ def version_routes(lifecycle: Lifecycle) -> APIRouter:
         line: Text | None = None,
     ) -> Response:
         """Two versions on the same stored batches: by default the latest, of the first line that uses it."""
-        await lifecycle.ledger_with(name, a, b)
-        users = {runner.name: runner.config for runner in lineup.users(name)}
+        await lifecycle.history_with(name, a, b)
+        users = {runner.name: runner.config for runner in active.users(name)}
         if not users:
             raise HTTPException(409, f'no line uses the model "{name}", so it has no stored batches')
         line = next(iter(users)) if line is None else line
         sections = find("line with this model", line, users).outputs
         async with comparing:
-            one, other = [(await archive.fetch(name, version)).model for version in (a, b)]
+            one, other = [(await store.fetch(name, version)).model for version in (a, b)]
             if not (isinstance(one, Model) and isinstance(other, Model)):
                 raise UserError("batch models cannot be compared on stored moments; watch the shadow instead")
             pair = one, other
             shared = pair[0].units.keys() & pair[1].units.keys()
             outputs = [o for o, section in sections.items() if name in section.models and o in shared]
-            evidence = await archive.database.read(comparison.gather, line, outputs, pair, batch)
+            evidence = await store.database.read(comparison.gather, line, outputs, pair, batch)
             figures = await asyncio.to_thread(comparison.compare, pair, evidence)
         return json_response({"line": line} | figures)
 
@@ -172,13 +172,13 @@ async def _refusals() -> AsyncIterator[None]:
         raise HTTPException(409, str(error)) from error
 
 
-def _describe(ledger: Ledger, model_id: str) -> dict[str, Any]:
-    steps = ledger.steps_of(model_id)
+def _describe(history: VersionHistory, model_id: str) -> dict[str, Any]:
+    steps = history.steps_of(model_id)
     return {
         "id": model_id,
-        "state": ledger.state(model_id),
+        "state": history.state(model_id),
         **_by(steps[0]),
-        "signatures": [_by(step) | {"meaning": step.reason} for step in ledger.signatures(model_id)],
+        "signatures": [_by(step) | {"meaning": step.reason} for step in history.signatures(model_id)],
         "steps": [
             _by(step) | {"action": step.action, "reason": step.reason, "at_batch_end": step.at_batch_end}
             for step in steps

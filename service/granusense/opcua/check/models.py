@@ -15,13 +15,12 @@ from granusense.live.fit import misfits
 from granusense.model import gsm
 from granusense.model.gsm import AnyModel
 from granusense.opcua.check.report import Report
-from granusense.runtime.lineup import unit_changes
-from granusense.runtime.memory import output_units, read_copy, stored_units
-from granusense.runtime.model_folder import Version
-from granusense.runtime.succession import Lineage, refuse_rolled_back, version_to_continue
+from granusense.registry.active import unit_changes
+from granusense.registry.memory import output_units, read_copy, stored_units
+from granusense.registry.version import Lineage, Version, VersionHistory
+from granusense.registry.version_store import read_history
 from granusense.store import versions
 from granusense.store.database import Database
-from granusense.store.ledger import Ledger
 from granusense.store.schema.versions import model_steps
 
 
@@ -30,7 +29,7 @@ class Past(NamedTuple):
 
     units: dict[str, dict[str, str]]  # of the outputs, by line
     lineages: dict[str, Lineage]  # of the version that was last live, by name
-    ledgers: dict[str, Ledger]
+    histories: dict[str, VersionHistory]
 
 
 def check_models(config: Config, report: Report) -> dict[str, AnyModel]:
@@ -73,11 +72,11 @@ def check_models(config: Config, report: Report) -> dict[str, AnyModel]:
 
 def _objections(version: Version, past: Past, require_approval: bool) -> Iterator[str]:
     name, model_id = version.model.name, version.model.id
-    ledger = past.ledgers.get(name)
+    history = past.histories.get(name)
     try:
-        if ledger and not require_approval:
-            refuse_rolled_back(ledger, model_id)
-        if name in past.lineages and (not ledger or version_to_continue(ledger, model_id)):
+        if history and not require_approval:
+            history.refuse_rolled_back(model_id)
+        if name in past.lineages and (not history or history.to_continue(model_id)):
             version.lineage.must_continue(past.lineages[name], name)
     except UserError as error:
         yield str(error)
@@ -95,8 +94,8 @@ def _past(config: Config, names: list[str], report: Report) -> Past:
                 for title, line in config.lines.items():
                     past.units[title] = output_units(line, stored_units(store, title, line))
                 for name in names:
-                    ledger = past.ledgers[name] = versions.read_ledger(store, name)
-                    if ledger.last_live and (content := versions.model_file(store, ledger.last_live)):
+                    history = past.histories[name] = read_history(store, name)
+                    if history.last_live and (content := versions.model_file(store, history.last_live)):
                         past.lineages[name] = Lineage.of(gsm.decode(content))
     except (SQLAlchemyError, UserError):
         report.note("store", "it cannot be read, so the models folder's copy of earlier units is used")

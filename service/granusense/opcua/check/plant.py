@@ -10,12 +10,12 @@ from granusense.opcua.check.server import check_server
 
 
 async def check_plant(config: Config) -> list[Report]:
-    shelf = Report(f"Models in {config.models}")
-    models = check_models(config, shelf)
+    report = Report(f"Models in {config.models}")
+    models = check_models(config, report)
     if not config.lines:
-        shelf.note("lines", "there are none, so nothing will be read or written")
+        report.note("lines", "there are none, so nothing will be read or written")
     checks = [check_server(name, config, models) for name in config.servers]
     for name, line in config.lines.items():
         if line.spectrum and line.spectrum.folder:
             checks.append(check_folder(name, line, models))
-    return [shelf, *await asyncio.gather(*checks)]
+    return [report, *await asyncio.gather(*checks)]

@@ -4,30 +4,13 @@ import asyncio
 import os
 import secrets
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from granusense.errors import UserError
 from granusense.model import gsm
-from granusense.model.gsm import AnyModel
-from granusense.runtime.succession import Lineage
+from granusense.registry.version import Version
 
 Stamp = tuple[int, int, int, int]
-
-
-class Version(NamedTuple):
-    model: AnyModel  # it goes by the name that it was given here, whatever it was calibrated as
-    content: bytes
-    lineage: Lineage
-
-    @classmethod
-    def of(cls, name: str, model: AnyModel, content: bytes) -> "Version":
-        return cls(replace(model, name=name), content, Lineage.of(model))
-
-    @classmethod
-    async def decode(cls, name: str, content: bytes) -> "Version":
-        return cls.of(name, await asyncio.to_thread(gsm.decode, content), content)
 
 
 class ReadOnlyError(UserError):

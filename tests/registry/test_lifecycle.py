@@ -8,7 +8,8 @@ from typing import NamedTuple
 import pytest
 from websockets.asyncio.client import connect
 
-from granusense.runtime import model_folder, shadow, shelf
+from granusense.registry import watcher
+from granusense.runtime import shadow
 from granusense.store import audit, versions
 from granusense.store.database import StoreUnavailableError
 from tests.support.commands import calibrate
@@ -202,7 +203,7 @@ async def test_a_switch_waits_for_the_end_of_the_batch_across_a_restart(site, ol
         else:
             await upload(api, new)
             await post(api, f"versions/{new.id}/promote", reason="better", when="batch-end")
-        await until(lambda: api.service.lifecycle.lineup.waiting("lod-process"))
+        await until(lambda: api.service.lifecycle.active.waiting("lod-process"))
         await stays(api, old)
     async with site.serving(old, **settings) as api:
         assert (await listing(api))["waiting"] == ["fbg1"]
@@ -234,7 +235,7 @@ async def test_a_second_engineer_must_sign(site, old, new, store_url):
 
 
 async def test_no_file_in_the_folder_goes_live_unsigned(site, old, new, monkeypatch):
-    monkeypatch.setattr(shelf, "REPLACING", 0.6)
+    monkeypatch.setattr(watcher, "REPLACING", 0.6)
     async with site.serving(old):
         pass
     site.file.write_bytes(new.content)
@@ -274,9 +275,9 @@ async def test_a_switch_that_cannot_be_completed_changes_nothing(site, old, new,
     async with site.serving(old) as api:
         await upload(api, new)
         with monkeypatch.context() as patch:
-            patch.setattr(model_folder, "_exchange", read_only)
+            patch.setattr("granusense.registry.folder._exchange", read_only)
             assert "read-only" in (await post(api, f"versions/{new.id}/promote", 409))["detail"]
-        monkeypatch.setattr(api.service.lifecycle.archive, "record", store_down)
+        monkeypatch.setattr(api.service.lifecycle.store, "record", store_down)
         await post(api, f"versions/{new.id}/promote", 503)
         assert (site.file.read_bytes(), (await listing(api))["live"]) == (old.content, old.id)
         await stays(api, old)

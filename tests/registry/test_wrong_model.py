@@ -6,13 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from granusense.runtime import cluster, shelf
-from granusense.runtime.model_folder import ModelFolder
+from granusense.registry import watcher
+from granusense.registry.folder import ModelFolder
+from granusense.runtime import cluster
 from granusense.store import audit
 from granusense.store.database import Database
 from granusense.store.schema.history import predictions
 from granusense.store.schema.units import line_units
-from tests.runtime.test_lifecycle import DOWN, URL, listing, new, old, post, read, site, stays, upload  # noqa: F401
+from tests.registry.test_lifecycle import DOWN, URL, listing, new, old, post, read, site, stays, upload  # noqa: F401
 from tests.support.commands import calibrate, run, succeed, write_toml
 from tests.support.plc import Plc, node
 from tests.support.recipes import COMMERCIAL, ROWS, granulation
@@ -58,13 +59,13 @@ def wrong(request):
 
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):
-    monkeypatch.setattr(shelf, "REPLACING", 0.8)
-    monkeypatch.setattr(shelf, "STORE_RETRY", 0.1)
+    monkeypatch.setattr(watcher, "REPLACING", 0.8)
+    monkeypatch.setattr(watcher, "STORE_RETRY", 0.1)
     monkeypatch.setattr(cluster, "RENEW_EVERY", 0.1)
 
 
 async def refusal(api, name="lod-process"):
-    return await until(lambda: api.service.lifecycle.lineup.refusals.get(name))
+    return await until(lambda: api.service.lifecycle.active.refusals.get(name))
 
 
 async def send(api, file, status, **query):
@@ -292,7 +293,7 @@ async def test_peers_follow_a_declared_model_and_its_rollback(site, old, strange
             for api in (a, b, late):
                 await api.shows(status="valid", model_id=old.id)
             await post(a, "rollback", 409, reason="worse", to=old.id)
-        assert not a.service.lifecycle.lineup.refusals
+        assert not a.service.lifecycle.active.refusals
 
 
 async def test_a_repeated_rollback_goes_no_further(site, old, new, third):

@@ -1,20 +1,48 @@
 """The models that run, live or in shadow, and the lines that use them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import structlog
+from prometheus_client import Counter, Gauge
 
 from granusense.config.line import LineSection
 from granusense.errors import UserError
+from granusense.live.line import Line
 from granusense.model.gsm import AnyModel
 from granusense.model.units import units_conflict
-from granusense.runtime.metrics import Metrics
-from granusense.runtime.model_folder import Version
-from granusense.runtime.runner import LineRunner
-from granusense.runtime.succession import Lineage
+from granusense.registry.version import Lineage, Version
 
 log = structlog.get_logger()
+
+
+class Lease(Protocol):
+    term: int
+
+    @property
+    def active(self) -> bool: ...
+
+
+class Runner(Protocol):
+    """The task that drives a line. Its methods queue a change, and return at once."""
+
+    name: str
+    config: LineSection
+    line: Line
+
+    @property
+    def lease(self) -> Lease: ...
+    def install(self, model: AnyModel, bridge: bool = True) -> None: ...
+    def install_after_batch(self, model: AnyModel, batch: str | None = None) -> None: ...
+    def withdraw(self, name: str, reason: str) -> None: ...
+    def start_shadow(self, model: AnyModel) -> None: ...
+    def end_shadow(self, name: str, model_id: str | None = None) -> None: ...
+
+
+class Metrics(Protocol):
+    model_loads: Counter
+    model_refusals: Counter
+    model_refused: Gauge
 
 
 class Held(NamedTuple):
@@ -36,33 +64,30 @@ def unit_changes(model: AnyModel, line: LineSection, units: Mapping[str, str]) -
                 )
 
 
-class Lineup:
-    def __init__(self, runners: Iterable[LineRunner], metrics: Metrics) -> None:
+class ActiveModels:
+    def __init__(self, runners: Iterable[Runner], metrics: Metrics) -> None:
         self.models: dict[str, AnyModel] = {}
         self.refusals: dict[str, str] = {}  # why each file that is refused now was
         self.shadows: dict[str, str] = {}  # the id of the version that was last put on trial
-        self._runners, self._metrics = list(runners), metrics
+        self.runners, self._metrics = list(runners), metrics
         # Both outlast a withdrawal.
         self.lineages: dict[str, Lineage] = {}
-        self.output_units: dict[str, dict[str, str]] = {runner.name: {} for runner in self._runners}
+        self.output_units: dict[str, dict[str, str]] = {runner.name: {} for runner in self.runners}
 
-    def users(self, name: str) -> list[LineRunner]:
-        return [runner for runner in self._runners if name in runner.config.model_names]
+    def users(self, name: str) -> list[Runner]:
+        return [runner for runner in self.runners if name in runner.config.model_names]
 
     def terms(self) -> dict[str, int]:
         """Of the leases that this instance holds."""
-        return {runner.name: runner.lease.term for runner in self._runners if runner.lease.active}
+        return {runner.name: runner.lease.term for runner in self.runners if runner.lease.active}
 
-    def speaks_for(self, name: str) -> bool:
+    def keeps_record_of(self, name: str) -> bool:
         """Whether what this instance finds in its folder goes on record."""
-        return not self._runners or any(runner.lease.active for runner in self.users(name) or self._runners)
+        return not self.runners or any(runner.lease.active for runner in self.users(name) or self.runners)
 
     def waiting(self, name: str) -> list[str]:
         """The lines that finish their batch with an earlier version."""
         return [runner.name for runner in self.users(name) if name in runner.line.switches]
-
-    def is_live(self, model: AnyModel) -> bool:
-        return self.live_id(model.name) == model.id
 
     def live_id(self, name: str) -> str | None:
         return self.models[name].id if name in self.models else None
@@ -81,7 +106,7 @@ class Lineup:
                     self.refuse(name, reason)
                     break
 
-    def _unit_changes(self, model: AnyModel, runner: LineRunner) -> list[str]:
+    def _unit_changes(self, model: AnyModel, runner: Runner) -> list[str]:
         return list(unit_changes(model, runner.config, self.output_units[runner.name]))
 
     def install(
@@ -139,5 +164,5 @@ class Lineup:
             runner.end_shadow(name)
 
 
-def _does_not_fit(model: AnyModel, runner: LineRunner, reasons: list[str]) -> str:
+def _does_not_fit(model: AnyModel, runner: Runner, reasons: list[str]) -> str:
     return f"{model.name}.gsm does not fit line {runner.name}: {'; '.join(reasons)}"

@@ -14,10 +14,9 @@ from sqlalchemy import Connection
 
 from granusense.config.line import LineSection
 from granusense.errors import UserError
-from granusense.runtime.lineup import Lineup
-from granusense.runtime.model_folder import ModelFolder
-from granusense.runtime.runner import LineRunner
-from granusense.runtime.succession import Lineage
+from granusense.registry.active import ActiveModels, Runner
+from granusense.registry.folder import ModelFolder
+from granusense.registry.version import Lineage
 from granusense.store import units
 from granusense.store.database import Database, StoreUnavailableError
 from granusense.store.spool import Spool
@@ -62,15 +61,8 @@ def tag_units(config: LineSection, known: Iterable[KnownUnit]) -> dict[str, str]
 
 
 class Memory:
-    def __init__(
-        self,
-        runners: Iterable[LineRunner],
-        lineup: Lineup,
-        folder: ModelFolder,
-        database: Database,
-        spool: Spool,
-    ) -> None:
-        self._runners, self._lineup = list(runners), lineup
+    def __init__(self, active: ActiveModels, folder: ModelFolder, database: Database, spool: Spool) -> None:
+        self._runners, self._active = active.runners, active
         self._folder, self._database, self._spool = folder, database, spool
         self._terms: Mapping[str, int] | None = None  # of the leases, when the store was last read
         self._stored: dict[str, set[KnownUnit]] = {}
@@ -81,7 +73,7 @@ class Memory:
             copy = self._copies[runner.name] = await asyncio.to_thread(
                 read_copy, self._folder.path, runner.name
             )
-            self._lineup.lineages |= copy.lineages
+            self._active.lineages |= copy.lineages
         try:
             await self.recall()
         except StoreUnavailableError:
@@ -90,20 +82,20 @@ class Memory:
 
     async def recall(self) -> None:
         """Reads the store once, and again after a take-over, as the predecessor may have known more."""
-        if (terms := self._lineup.terms()) == self._terms:
+        if (terms := self._active.terms()) == self._terms:
             return
         for runner in self._runners:
             known = await self._database.read(stored_units, runner.name, runner.config)
             self._stored[runner.name] = set(await self._database.read(units.read, runner.name))
             self._restore(runner, known)
         self._terms = terms
-        self._lineup.withdraw_other_units()
+        self._active.withdraw_other_units()
 
     def require_units(self, name: str) -> None:
         """With neither the store nor a copy that is kept up, only the configuration can give a unit."""
         if self._terms is not None or self._folder.writable:
             return
-        for runner in self._lineup.users(name):
+        for runner in self._active.users(name):
             for title, output in runner.config.outputs.items():
                 if name in output.models and not output.unit:
                     raise UserError(
@@ -119,21 +111,21 @@ class Memory:
     async def save(self) -> None:
         for runner in self._runners:
             known = sorted(self._known(runner))
-            up_to_date = runner.lease.active and self._terms == self._lineup.terms()
+            up_to_date = runner.lease.active and self._terms == self._active.terms()
             if up_to_date and (new := set(known) - self._stored[runner.name]):
                 self._stored[runner.name] = set(known)
                 self._spool.later(partial(units.write, line=runner.name, units=new))
-            lineages = {n: v for n, v in self._lineup.lineages.items() if n in runner.config.model_names}
+            lineages = {n: v for n, v in self._active.lineages.items() if n in runner.config.model_names}
             if (copy := LineCopy(known, lineages)) != self._copies[runner.name]:
                 await self._folder.keep(_copy_file(self._folder.path, runner.name), _COPY.dump_json(copy))
                 self._copies[runner.name] = copy
 
-    def _restore(self, runner: LineRunner, known: list[KnownUnit]) -> None:
-        self._lineup.output_units[runner.name] |= output_units(runner.config, known)
+    def _restore(self, runner: Runner, known: list[KnownUnit]) -> None:
+        self._active.output_units[runner.name] |= output_units(runner.config, known)
         runner.line.intake.first_units |= tag_units(runner.config, known)
 
-    def _known(self, runner: LineRunner) -> Iterator[KnownUnit]:
-        for name, unit in self._lineup.output_units[runner.name].items():
+    def _known(self, runner: Runner) -> Iterator[KnownUnit]:
+        for name, unit in self._active.output_units[runner.name].items():
             yield KnownUnit("output", name, "", unit)
         for name, unit in runner.line.intake.first_units.items():
             if name in runner.config.tags:

@@ -1,8 +1,56 @@
-"""The life of one model name, as it follows from the steps taken."""
+"""A version of a model, what it descends from, and the steps of its life."""
 
+import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
+
+from granusense.errors import UserError
+from granusense.model import gsm
+from granusense.model.gsm import AnyModel
+
+
+class DifferentModelError(UserError):
+    pass
+
+
+class Lineage(NamedTuple):
+    name: str  # given by `calibrate` or `transfer`, whatever the file is called
+    parent: str | None  # of a transfer
+    recalibrated: bool  # on a line's lab samples
+
+    @classmethod
+    def of(cls, model: AnyModel) -> "Lineage":
+        """Of a model as it was decoded, before it takes its file's name."""
+        table = model.provenance.recipe.get("data", {}).get("file")
+        parent = (model.provenance.transfer or {}).get("parent")
+        return cls(model.name, parent, not parent and table == f"{model.name}-lab.csv")
+
+    def must_continue(self, earlier: "Lineage", name: str) -> None:
+        """A transfer's parent and its other transfers are for other instruments, so they do not."""
+        if earlier.name in (self.name, self.parent) or (self.recalibrated and self.name == earlier.parent):
+            return
+        raise DifferentModelError(
+            f'the file was calibrated as "{self.name}", and is neither a version nor a descendant of '
+            f'"{earlier.name}", which last ran as {name}; if it is meant to replace that, upload it '
+            "as a different model (different_model=true), with a reason"
+        )
+
+
+class Version(NamedTuple):
+    model: AnyModel  # it goes by the name that it was given here, whatever it was calibrated as
+    content: bytes
+    lineage: Lineage
+
+    @classmethod
+    def of(cls, name: str, model: AnyModel, content: bytes) -> "Version":
+        return cls(replace(model, name=name), content, Lineage.of(model))
+
+    @classmethod
+    async def decode(cls, name: str, content: bytes) -> "Version":
+        return cls.of(name, await asyncio.to_thread(gsm.decode, content), content)
+
 
 # Stands for the person, who is not known, behind a change in the folder.
 FOLDER = "models folder"
@@ -40,7 +88,9 @@ class Step(NamedTuple):
     at_batch_end: bool = False
 
 
-class Ledger:
+class VersionHistory:
+    """The life of one model name, as it follows from the steps taken."""
+
     def __init__(self, steps: Iterable[Step]) -> None:
         self.steps = list(steps)
         self.live: str | None = None
@@ -97,6 +147,15 @@ class Ledger:
             elif step.action.goes_live and not (version and step.at_batch_end and step.time > batch_start):
                 version = step.model_id
         return version
+
+    def to_continue(self, version: str) -> str | None:
+        """The version that a file must descend from. None for a first file, or one declared different."""
+        return None if version in (self.last_live, self.declared_different) else self.last_live
+
+    def refuse_rolled_back(self, version: str) -> None:
+        """For a file in the folder, where a deployment tool may have restored its own copy."""
+        if version in self.rolled_back:
+            raise UserError(f"version {version} was rolled back; if it is to run again, promote it")
 
     def _apply(self, step: Step) -> None:
         if step.action is Action.SUBMITTED:

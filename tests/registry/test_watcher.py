@@ -6,7 +6,7 @@ import pytest
 from structlog.testing import capture_logs
 from websockets.asyncio.client import connect
 
-from granusense.runtime import shelf
+from granusense.registry import watcher
 from tests.support.commands import calibrate
 from tests.support.plc import Plc
 from tests.support.recipes import EIGHT_TAGS, FOUR_TAGS, granulation
@@ -67,7 +67,7 @@ async def test_a_bad_file_is_refused_and_the_model_stays(running, tmp_path, mode
 
 async def test_a_removed_model_stops_and_a_new_one_starts(running, monkeypatch, tmp_path):
     file, api = running
-    monkeypatch.setattr(shelf, "REPLACING", 0.3)
+    monkeypatch.setattr(watcher, "REPLACING", 0.3)
     content = file.read_bytes()
     file.unlink()
     await api.shows(status="no_model", value=None)
