@@ -16,8 +16,7 @@ from granusense.cli.calibrate import calibrate_into
 from granusense.config.alarms import AlarmsSection
 from granusense.config.line import LineSection
 from granusense.config.service import Config
-from granusense.demo.monitor import missing_monitor_recipe, monitor_name
-from granusense.demo.workspace import missing_recipes, write_config
+from granusense.demo.workspace import missing_monitor_recipe, missing_recipes, monitor_name, write_config
 from granusense.files.settings import read_settings
 from granusense.live.alarms.alarm import Change
 from granusense.live.alarms.checks import LineChecks, link_lost

@@ -12,8 +12,8 @@ from benchmarks.timing import beside, best_times
 from granusense.chemometrics.arrays import Array, Index
 from granusense.chemometrics.scaling import Scaling
 from granusense.chemometrics.selection import Method, select
+from granusense.chemometrics.selection.intervals import fluctuation_intervals
 from granusense.chemometrics.selection.problem import Problem
-from granusense.chemometrics.selection.sfd import fluctuation_intervals
 
 INTERVALS = COMPONENTS = 20
 # With 10 folds both sides do the same fits. With more, the interval methods also gain by merging folds.

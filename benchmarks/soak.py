@@ -23,8 +23,9 @@ from granusense.files.settings import read_settings
 from granusense.live.events import Delivery, Loss, Reading
 from granusense.model.prediction import BATCH, PHASE, SPECTRUM
 from granusense.model.spectrum import Spectrum
-from granusense.runtime import clock, retention
+from granusense.runtime import clock
 from granusense.runtime.alarms import monitor
+from granusense.runtime.history import purge
 from granusense.runtime.logs import configure_logs
 from granusense.simulator.tags import TAGS
 from granusense.store.schema.alarms import alarm_events
@@ -73,7 +74,7 @@ class Week:
             await asyncio.sleep(0)
             times.append(time.thread_time() - began)
             if second % HOUR < self._every:
-                await retention.purge(service.database, KEEP_DAYS, time.time())
+                await purge(service.database, KEEP_DAYS, time.time())
         await until(lambda: not len(spool))
         return times
 

@@ -24,9 +24,8 @@ from granusense.runtime.alarms.monitor import AlarmMonitor
 from granusense.runtime.cluster import Cluster
 from granusense.runtime.drift import DriftWatch
 from granusense.runtime.folder.source import FolderSource
-from granusense.runtime.history import History
+from granusense.runtime.history import History, keep_purging
 from granusense.runtime.metrics import Metrics
-from granusense.runtime.retention import keep_purging
 from granusense.runtime.runner import LineRunner
 from granusense.runtime.trail import Trail
 from granusense.store.database import Database
@@ -37,8 +36,7 @@ from granusense.web.history import history_routes
 from granusense.web.hmi.stream import stream_routes
 from granusense.web.lab import lab_routes
 from granusense.web.lines import line_routes
-from granusense.web.models import model_routes
-from granusense.web.reports import report_routes
+from granusense.web.models import model_routes, report_routes
 from granusense.web.server import WebServer
 from granusense.web.versions import version_routes
 

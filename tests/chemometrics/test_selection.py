@@ -8,10 +8,14 @@ from hypothesis import strategies as st
 from granusense.chemometrics.pls import fit_pls
 from granusense.chemometrics.scaling import Scaling
 from granusense.chemometrics.selection import Method, select, vip
-from granusense.chemometrics.selection.ipls import equal_intervals
-from granusense.chemometrics.selection.ncsc import nearest_correlations, spectral_clusters
+from granusense.chemometrics.selection.intervals import (
+    MOST_INTERVALS,
+    equal_intervals,
+    fluctuation_intervals,
+    nearest_correlations,
+    spectral_clusters,
+)
 from granusense.chemometrics.selection.problem import Problem
-from granusense.chemometrics.selection.sfd import MOST_INTERVALS, fluctuation_intervals
 from granusense.chemometrics.validation import cross_validate_pls
 
 every_method = pytest.mark.parametrize("method", get_args(Method))

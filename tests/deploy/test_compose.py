@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from granusense.demo.monitor import monitor_name
-from granusense.demo.workspace import write_config
+from granusense.demo.workspace import monitor_name, write_config
 from tests.deploy.shipped import DOCKER, load_under, read_toml, read_yaml, validator
 from tests.support.commands import succeed
 from tests.support.prometheus import check

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from benchmarks import alarms as benchmark
 from granusense.config.alarms import AlarmsSection
-from granusense.demo.monitor import missing_monitor_recipe, monitor_name
+from granusense.demo.workspace import missing_monitor_recipe, monitor_name
 from granusense.live.alarms.checks import LineChecks
 from granusense.live.alarms.panel import Panel
 from granusense.live.batch.tracer import MOST_ROWS, Recording

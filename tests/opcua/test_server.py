@@ -11,8 +11,7 @@ from asyncua.common.utils import ServiceError
 from asyncua.crypto import security_policies as policies
 from structlog.testing import capture_logs
 
-from granusense.config.opcua import OpcuaSection
-from granusense.config.service import Config
+from granusense.config.service import Config, OpcuaSection
 from granusense.errors import UserError
 from granusense.live.events import LineState, Output
 from granusense.model.prediction import Prediction, Status

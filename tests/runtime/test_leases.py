@@ -10,10 +10,9 @@ import pytest
 from asyncua import ua
 from sqlalchemy import select
 
-from granusense.config.cluster import ClusterSection
 from granusense.config.line import LineSection
 from granusense.config.server import ServerSection
-from granusense.config.service import Config
+from granusense.config.service import ClusterSection, Config
 from granusense.errors import UserError
 from granusense.files.settings import read_settings
 from granusense.opcua.session import REQUEST_TIMEOUT, open_session

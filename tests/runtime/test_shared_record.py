@@ -17,7 +17,7 @@ from granusense.runtime.lease import Moment
 from granusense.runtime.metrics import Metrics
 from granusense.runtime.recording import Recording
 from granusense.runtime.runner import LineRunner
-from granusense.store import audit, frozen
+from granusense.store import audit
 from granusense.store.database import Database, StoreUnavailableError
 from granusense.store.recorder import Recorder
 from granusense.store.schema.history import batches, predictions, snapshots, verdicts
@@ -103,7 +103,7 @@ def test_a_connection_in_use_at_closing_is_closed_afterwards(store):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(frozen, "FROZEN_SECONDS", 0.3)
+    monkeypatch.setattr("granusense.store.database.FROZEN_SECONDS", 0.3)
     monkeypatch.setattr("granusense.store.database.LOCK_SECONDS", 0.4)
 
 
@@ -146,7 +146,7 @@ def test_a_frozen_migration_does_not_keep_the_others_from_starting(store, impati
 
     def freeze(*_):
         monkeypatch.setattr(command, "upgrade", upgrade)
-        monkeypatch.setattr(frozen, "FROZEN_SECONDS", 60)
+        monkeypatch.setattr("granusense.store.database.FROZEN_SECONDS", 60)
         enter(store, "running")
 
     upgrade = command.upgrade

@@ -5,7 +5,7 @@ from functools import cache
 
 import jsonschema_rs
 
-from granusense.cli.schema import schema_text
+from granusense.cli.init import schema_text
 
 
 @cache

@@ -14,7 +14,7 @@ from granusense.errors import UserError
 from granusense.runtime import trail
 from granusense.store import audit, credentials, users
 from granusense.store.users import Role
-from granusense.web import callers, connections, gate, logins, throttle
+from granusense.web import callers, gate, logins, server
 from granusense.web.access import Caller, confirm_password
 from tests.support.commands import refusal, write_toml
 from tests.support.plc import Plc
@@ -170,9 +170,9 @@ async def test_failures_cannot_flood_the_trail(tmp_path, monkeypatch):
 
 
 def test_a_throttle_forgets_and_stays_small(monkeypatch):
-    monkeypatch.setattr(throttle, "MOST_KEYS", 10)
+    monkeypatch.setattr(logins, "MOST_KEYS", 10)
     now = [0]
-    counter = throttle.Throttle(1, 60, lambda: now[0])
+    counter = logins.Throttle(1, 60, lambda: now[0])
     for key in range(50):
         counter.count(key)
     assert (len(counter), counter.wait(49)) == (10, 60)
@@ -270,7 +270,7 @@ async def test_streams_are_limited(start):
 
 
 async def test_connections_are_limited_and_silent_ones_closed(tmp_path, monkeypatch):
-    monkeypatch.setattr(connections, "IDLE_SECONDS", 1)
+    monkeypatch.setattr(server, "IDLE_SECONDS", 1)
     async with bare(tmp_path, http={"port": 0, "max_connections": 1}) as api:
         reader, writer = await asyncio.open_connection("127.0.0.1", api.base_url.port)
         writer.write(b"GET /healthz HTTP/1.1\r\n")

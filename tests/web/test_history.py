@@ -11,8 +11,7 @@ from fastapi import FastAPI
 
 from granusense.store.pages import Place, as_time
 from granusense.store.schema.lab import lab_results, lab_samples
-from granusense.web.cursors import write_cursor
-from granusense.web.history import history_routes
+from granusense.web.history import history_routes, write_cursor
 from granusense.web.problems import answer_with_problems
 from tests.support.commands import refusal, write_toml
 from tests.support.history import T0, prediction, store, store_run

@@ -7,25 +7,18 @@ import sys
 
 import typer
 
-from granusense.cli import audit, lab, simulate, token, user
+from granusense.cli import accounts, audit, lab, simulate
 from granusense.cli.backup import backup, restore
-from granusense.cli.browse import browse
-from granusense.cli.calibrate import calibrate
-from granusense.cli.check import check
+from granusense.cli.calibrate import calibrate, recalibrate, validate
 from granusense.cli.demo import demo
-from granusense.cli.export import export
 from granusense.cli.high_shear import propose, what_if
-from granusense.cli.init import init
-from granusense.cli.join import join
+from granusense.cli.history import export, replay
+from granusense.cli.init import init, schema
 from granusense.cli.predict import predict
-from granusense.cli.recalibrate import recalibrate
-from granusense.cli.replay import replay
-from granusense.cli.schema import schema
-from granusense.cli.serve import serve
-from granusense.cli.spectra import spectra
+from granusense.cli.servers import browse, trust
+from granusense.cli.service import check, serve
+from granusense.cli.tables import join, spectra
 from granusense.cli.transfer import transfer
-from granusense.cli.trust import trust
-from granusense.cli.validate import validate
 from granusense.errors import UserError
 
 app = typer.Typer(
@@ -59,8 +52,8 @@ for command in (
     app.command()(command)
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(lab.app, name="lab")
-app.add_typer(user.app, name="user")
-app.add_typer(token.app, name="token")
+app.add_typer(accounts.user_app, name="user")
+app.add_typer(accounts.token_app, name="token")
 app.add_typer(audit.app, name="audit")
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from granusense.cli.accounts import ConfigFile, reading
+from granusense.cli.shared import ConfigFile, reading
 
 app = typer.Typer(help="Verify and export the audit trail.", no_args_is_help=True)
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from granusense.cli.accounts import os_user
+from granusense.cli.shared import os_user
 
 ConfigFile = Annotated[Path, typer.Argument(help="The configuration, a TOML file.")]
 

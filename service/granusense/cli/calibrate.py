@@ -1,8 +1,15 @@
+"""The commands that make a model, and test it on new data."""
+
 import json
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
+
+from granusense.errors import UserError
 
 
 def calibrate(
@@ -71,3 +78,110 @@ def summary_text(figures: dict[str, Any]) -> str:
     for batch, methods in figures["outlier_batches"].items():
         lines.append(f"  batch {batch} stands out ({', '.join(methods)}); it was kept")
     return "\n".join([*lines, f"  report: {figures['report']}"])
+
+
+def recalibrate(
+    config: Annotated[Path, typer.Argument(help="The service's configuration.")],
+    recipe: Annotated[Path, typer.Argument(help="The recipe of the model to renew.")],
+    line: Annotated[str, Option(help="The line whose lab results are used.")],
+    out: Annotated[Path, Option(help="For the model, its report, table and recipe. Not the models folder.")],
+    with_original: Annotated[
+        bool | None,
+        Option(
+            "--with-original/--only-new", help="By default the recipe's data stays unless it leaves a bias."
+        ),
+    ] = None,
+    since: Annotated[
+        str | None,
+        Option(help="Only samples drawn from then on, like 2027-03-01T06:00Z; local without a zone."),
+    ] = None,
+    withheld: Annotated[
+        bool, Option("--withheld", help="Also samples whose prediction a gate withheld.")
+    ] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    jobs: Annotated[int | None, Option(min=1, help="Cores for the search; all by default.")] = None,
+) -> None:
+    """Calibrate a new version on a line's lab results. The live model stays as it is."""
+    from granusense.calibration.summary import summarise
+    from granusense.config.service import Config
+    from granusense.files.settings import read_settings
+    from granusense.store.lab.recalibration import Recalibration
+
+    version = Recalibration(
+        read_settings(config, Config),
+        recipe,
+        line,
+        out,
+        original="if-it-fits" if with_original is None else "always" if with_original else "never",
+        since=None if since is None else _seconds(since),
+        withheld=withheld,
+        jobs=jobs or -1,
+        say=lambda note: typer.echo(note, err=True),
+    ).run()
+    name = version.calibration.model.name
+    figures = {
+        "model": str(out / f"{name}.gsm"),
+        "report": str(out / f"{name}.html"),
+        **summarise(version.calibration),
+        "latest_bias": {bias.target: bias.mean for bias in version.biases},
+        "bias_remains": bool(version.remaining_bias),
+    }
+    for caution in figures.get("cautions", []):
+        typer.echo(caution, err=True)
+    typer.echo(json.dumps(figures, indent=2) if as_json else summary_text(figures))
+
+
+def _seconds(time: str) -> float:
+    try:
+        return datetime.fromisoformat(time).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise UserError(f'--since: "{time}" is not a time; write it like 2027-03-01T06:00Z') from None
+
+
+def validate(
+    model: Annotated[Path, Argument(help="A .gsm model file.")],
+    files: Annotated[
+        list[Path] | None, Argument(help="Tables with reference values; also folders and globs.")
+    ] = None,
+    recipe: Annotated[
+        Path | None, Option(help="Use this recipe's criteria and, without files, its data.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Judge a model on new data against the recipe's criteria. Exits 1 if it fails."""
+    from granusense.calibration.validate import validate
+    from granusense.files.paths import expand
+    from granusense.files.spectra import is_data_file
+    from granusense.model import gsm
+
+    loaded = gsm.for_samples(gsm.load(model))
+    result = validate(loaded, expand(files, is_data_file) if files else [], recipe)
+    figures = {"model": loaded.name, "model_id": loaded.id, "passed": result.passed, **asdict(result)}
+    for line in result.account:
+        typer.echo(line, err=True)
+    typer.echo(json.dumps(figures, indent=2) if as_json else _summary(figures, loaded.units))
+    if not result.passed:
+        raise typer.Exit(1)
+
+
+def _summary(result: dict[str, Any], units: dict[str, str]) -> str:
+    statuses = ", ".join(f"{count} {status}" for status, count in result["statuses"].items())
+    verdict = "passes" if result["passed"] else "FAILS"
+    lines = [f"{result['model']} ({result['model_id']}) {verdict}", f"  rows: {statuses}"]
+    lines += [
+        f"  {file} holds the model's own calibration data, so this is no independent validation"
+        for file in result["reused"]
+    ]
+    if result["simulated"]:
+        lines.append("  simulated data: these errors say nothing about a real process")
+    for name, checks in result["checks"].items():
+        figures = result["figures"][name]
+        lines.append(
+            f"  {name} ({units[name]}): {figures['rows']} rows predicted, {figures['unpredicted']} not"
+            + ("" if checks else "; no criteria")
+        )
+        for check in checks:
+            value = "undefined" if check["value"] is None else f"{check['value']:.4g}"
+            mark = "pass" if check["passed"] else "FAIL"
+            lines.append(f"    {mark}  {check['name']:18}{value:>10}  {check['limit']}")
+    return "\n".join(lines)

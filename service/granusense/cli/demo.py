@@ -33,9 +33,8 @@ def demo(
 ) -> None:
     """Run a simulated granulator and the service together."""
     from granusense.app import run_until_signalled
-    from granusense.demo.monitor import missing_monitor_recipe
     from granusense.demo.run import run_demo
-    from granusense.demo.workspace import missing_recipes
+    from granusense.demo.workspace import missing_monitor_recipe, missing_recipes
     from granusense.runtime.logs import configure_logs
     from granusense.simulator.faults import Faults
 

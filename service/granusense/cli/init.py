@@ -1,3 +1,6 @@
+"""The commands that help to write a recipe or a configuration."""
+
+import json
 import os
 import shlex
 from pathlib import Path
@@ -5,9 +8,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from granusense.cli.file_options import Dates, Decimal, Encoding, Sheet, TimeZone
-from granusense.cli.schema import Kind, schema_text
+from granusense.cli.shared import Dates, Decimal, Encoding, Sheet, TimeZone
 from granusense.errors import UserError
+
+Kind = Literal["recipe", "batch-recipe", "service"]
 
 
 def init(
@@ -84,3 +88,19 @@ def _create(path: Path, text: str) -> bool:
     except OSError as error:
         raise UserError(f"{path}: cannot be written: {error.strerror}") from error
     return True
+
+
+def schema(kind: Annotated[Kind, typer.Argument(help="A batch recipe has the method tucker3.")]) -> None:
+    """Print the JSON Schema of a recipe or of the service's configuration, for an editor."""
+    typer.echo(schema_text(kind), nl=False)
+
+
+def schema_text(kind: Kind) -> str:
+    from granusense.calibration.batch.recipe import BatchRecipe
+    from granusense.calibration.recipe import Recipe
+    from granusense.config.service import Config
+    from granusense.files.json_schema import json_schema
+    from granusense.files.settings import Section
+
+    sections: dict[Kind, type[Section]] = {"recipe": Recipe, "batch-recipe": BatchRecipe, "service": Config}
+    return json.dumps(json_schema(sections[kind]), indent=2) + "\n"

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from granusense.cli.accounts import os_user
-from granusense.cli.file_options import PANEL, Dates, Decimal, Encoding, RepeatedHour, Sheet, TimeZone
+from granusense.cli.shared import PANEL, Dates, Decimal, Encoding, RepeatedHour, Sheet, TimeZone, os_user
 from granusense.errors import UserError
 
 app = typer.Typer(help="Enter the laboratory's results.", no_args_is_help=True)

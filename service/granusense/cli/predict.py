@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Option
 
-from granusense.cli.file_options import PANEL, Dates, Decimal, Encoding, RepeatedHour, Sheet, TimeZone
+from granusense.cli.shared import PANEL, Dates, Decimal, Encoding, RepeatedHour, Sheet, TimeZone
 
 BATCH_PANEL = "Batch models with targets"
 

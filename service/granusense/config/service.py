@@ -1,21 +1,80 @@
-"""The top of the configuration file."""
+"""The top of the configuration file, with its small sections: `[cluster]`, `[opcua]` and the store."""
 
+import socket
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
+from urllib.parse import quote
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from granusense.config.alarms import AlarmsSection
-from granusense.config.cluster import ClusterSection
 from granusense.config.http import HttpSection
 from granusense.config.line import LineSection
-from granusense.config.opcua import OpcuaSection
 from granusense.config.secret import Secret
 from granusense.config.server import ServerSection
-from granusense.config.store import HistorySection, StoreUrl
 from granusense.files.settings import Name, RelativePath, Section, suggestion
 
+_SQLITE = "sqlite:///"
+
 When = Literal["now", "batch-end"]
+
+
+# Its presence makes each line's writer hold a lease.
+class ClusterSection(Section):
+    instance: str | None = Field(None, min_length=1, max_length=253, pattern=r"^[\w.-]+$")
+
+    @property
+    def name(self) -> str:
+        return self.instance or socket.gethostname()
+
+
+class OpcuaSection(Section):
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(4841, ge=0, le=65535)
+    security: Literal["encrypt", "none"] = "encrypt"
+    certificates: RelativePath = Field(Path("pki"), validate_default=True)
+    users: dict[Annotated[str, Field(min_length=1)], Secret] = {}  # each one's password
+
+    @model_validator(mode="after")
+    def _passwords_are_encrypted(self) -> Self:
+        if self.users and self.security == "none":
+            raise ValueError(
+                'with security = "none" passwords would travel in the clear; use "encrypt", or remove users'
+            )
+        return self
+
+
+def _store_url(url: str, info: ValidationInfo) -> str:
+    password = (info.data or {}).get("store_password")
+    if url.startswith(("postgresql://", "postgresql+psycopg://", "postgres://")):
+        if url.count("@") > 1:  # the rest of the password would pass for the host, and be logged
+            raise ValueError('write an "@" in the user name or password as %40')
+        return _with_password(url, password) if password else url
+    if password:
+        raise ValueError("only PostgreSQL has a password; remove store_password")
+    # The address is not repeated, as it may hold a password.
+    if not url.startswith(_SQLITE) or url.removeprefix(_SQLITE) in ("", ":memory:"):
+        raise ValueError('write it like "sqlite:///history.db" or "postgresql://user@host/database"')
+    path: Path = (info.context or {}).get("folder", Path()) / url.removeprefix(_SQLITE)
+    if not path.parent.is_dir():
+        raise ValueError(f"the folder {path.parent} does not exist; create it")
+    return f"{_SQLITE}{path.resolve()}"
+
+
+def _with_password(url: str, password: Secret) -> str:
+    login, _, place = url.rpartition("@")
+    user = login.partition("://")[2]
+    if not user or ":" in user:
+        raise ValueError('beside store_password, write it like "postgresql://user@host/database"')
+    return f"{login}:{quote(password.reveal(), safe='')}@{place}"
+
+
+StoreUrl = Annotated[str, AfterValidator(_store_url)]
+
+
+class HistorySection(Section):
+    spool_mb: float = Field(256, gt=0)  # of memory, for records that wait while the store is down
+    keep_days: float | None = Field(None, gt=0)  # None: nothing is ever deleted
 
 
 class Config(Section):

@@ -1,26 +1,34 @@
 """Runs the simulated plant, the service and the terminal's table."""
 
 import asyncio
+import re
+import secrets
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+from sqlalchemy import Connection
 
 from granusense.app import Service
 from granusense.config.service import Config
 from granusense.demo.faults import fault_routes
-from granusense.demo.monitor import monitor_name
-from granusense.demo.screen import table
-from granusense.demo.store import USER, next_batch_number, renew_login
-from granusense.demo.workspace import write_config
+from granusense.demo.workspace import monitor_name, write_config
 from granusense.files.settings import read_settings
+from granusense.live.events import LineState
+from granusense.model.prediction import Status
 from granusense.runtime.runner import LineRunner
 from granusense.simulator.server import SCAN_SECONDS, PlantServer
+from granusense.store import passwords, users
+from granusense.store.batches import batch_page
 
 # Real seconds. No model speaks of preheating, so all of it would only keep the first value waiting.
 FIRST_PREHEAT = 1.0
+
+USER = "demo"
 
 
 async def run_demo(
@@ -75,3 +83,52 @@ async def _show(runner: LineRunner, plant: PlantServer) -> None:
         while True:
             live.update(table(runner.state, plant.truth), refresh=True)
             await asyncio.sleep(0.5)
+
+
+def table(state: LineState, truth: Mapping[str, float]) -> Table:
+    title = f"SIMULATED line {state.line}   batch {state.batch or 'none'}   phase {state.phase or 'unknown'}"
+    screen = Table(title=Text(title, "bold"), title_justify="left", caption_justify="left", min_width=78)
+    for heading in ("Output", "Value", "95 % interval", "Truth", "Status", "Model"):
+        screen.add_column(heading, no_wrap=heading != "Model")  # the one that may be cut short
+    notes = []
+    for name, output in state.outputs.items():
+        p = output.prediction
+        valid = p.value is not None
+        screen.add_row(
+            name,
+            Text(f"{_figure(p.value, p.unit)} {p.unit}" if valid else "--", "bold"),
+            f"{_figure(p.lower, p.unit)} to {_figure(p.upper, p.unit)}"
+            if valid and p.lower is not None
+            else "",
+            _figure(truth.get(name), p.unit),
+            Text("target reached" if output.reached else p.status, "" if valid else "bold yellow"),
+            Text(p.model or ""),
+        )
+        if output.reached is not None and (p.status is Status.OUT_OF_PHASE or output.fallback):
+            continue  # the title, or the note on its source, says it already
+        if p.reason:
+            notes.append(f"{name}: {p.reason}")
+        elif output.fallback:
+            notes += [f"{name}: falling back from {model}, as {why}" for model, why in output.skipped.items()]
+    screen.caption = Text("\n".join(notes), "yellow")
+    return screen
+
+
+def _figure(number: float | None, unit: str | None) -> str:
+    return "" if number is None else f"{number:.0f}" if unit == "µm" else f"{number:.2f}"
+
+
+def renew_login(connection: Connection) -> str:
+    """Returns the engineer's password. An earlier run's, and its sessions, stop working."""
+    password = "-".join(secrets.token_hex(2) for _ in range(4))
+    if users.find(connection, USER):
+        users.set_password(connection, USER, USER, passwords.hashed(password), "the demo started again")
+    else:
+        users.add(connection, USER, USER, users.Role.ENGINEER, passwords.hashed(password), "the demo started")
+    return password
+
+
+def next_batch_number(connection: Connection, line: str) -> int:
+    latest, _ = batch_page(connection, line, None, 1)
+    number = re.search(r"\d+$", latest[0]["batch"]) if latest else None
+    return int(number[0]) + 1 if number else 1

@@ -10,8 +10,7 @@ import structlog
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from granusense.config.cluster import ClusterSection
-from granusense.config.service import Config
+from granusense.config.service import ClusterSection, Config
 from granusense.runtime import clock
 from granusense.runtime.folder.detached import detached
 from granusense.runtime.lease import ACTIVE_FOR, TERM, Lease, Moment

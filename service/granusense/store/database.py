@@ -10,11 +10,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, create_engine, event, exc, make_url, text
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from granusense.errors import UserError
-from granusense.store import frozen
 from granusense.store.migrate import migrate
 
 P = ParamSpec("P")
@@ -24,6 +23,11 @@ T = TypeVar("T")
 THREADS = 4
 BUSY_SECONDS = 10
 LOCK_SECONDS = 5  # behind a table lock in PostgreSQL, such as VACUUM FULL takes
+
+# PostgreSQL ends a frozen instance's writing transaction, or its locks would stop the others' records.
+FROZEN_SECONDS = 4
+_MARK = "granusense writing"
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 class StoreUnavailableError(UserError):
@@ -127,12 +131,12 @@ class Database:
                 if self.is_sqlite:
                     connection.exec_driver_sql(sqlite_begin)
                 elif watched:
-                    frozen.watch(connection)
+                    _watch_for_freezing(connection)
                 yield connection
         except StoreUnavailableError as error:
-            if watched and frozen.is_lock_timeout(error.__cause__):
+            if watched and _is_lock_timeout(error.__cause__):
                 with suppress(exc.SQLAlchemyError), self.engine.connect() as connection:
-                    frozen.end_all(connection)
+                    _end_frozen(connection)
             raise
 
     @contextmanager
@@ -178,3 +182,25 @@ def existing(url: str) -> Database:
     if database.is_sqlite and not Path(str(database)).exists():
         raise UserError(f"{database}: there is no store yet; `granusense serve` creates it")
     return database
+
+
+def _watch_for_freezing(connection: Connection) -> None:
+    """Until the transaction ends. The server itself ends one that freezes between statements."""
+    connection.exec_driver_sql(
+        f"SELECT set_config('idle_in_transaction_session_timeout', '{FROZEN_SECONDS}s', true),"
+        f" set_config('application_name', '{_MARK}', true)"
+    )
+
+
+def _is_lock_timeout(error: BaseException | None) -> bool:
+    return getattr(getattr(error, "orig", None), "sqlstate", None) == _LOCK_NOT_AVAILABLE
+
+
+def _end_frozen(connection: Connection) -> None:
+    """Those that froze while sending many rows, which the server does not count as idle."""
+    query = text(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND usename = current_user AND application_name = :mark"
+        " AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => :seconds)"
+    )
+    connection.execute(query, {"mark": _MARK, "seconds": FROZEN_SECONDS})

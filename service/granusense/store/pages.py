@@ -1,15 +1,17 @@
 """Stored predictions, a page at a time. Every query here is one walk along an index."""
 
-from collections.abc import Sequence
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Connection, Row, Select, select, tuple_
+from sqlalchemy import Column, ColumnElement, Connection, Result, Row, Select, select, tuple_
 
 from granusense.model.prediction import format_time
 from granusense.store.predictions import stored_output
-from granusense.store.rows import quick_rows
 from granusense.store.schema.history import batches, phases, predictions, snapshots
 
 
@@ -88,3 +90,13 @@ def _distinct(connection: Connection, column: Column[str], *conditions: ColumnEl
 def _of(selection: Selection) -> list[ColumnElement[bool]]:
     line = predictions.c.line == selection.line
     return [line] if selection.batch is None else [line, predictions.c.batch == selection.batch]
+
+
+def quick_rows(result: Result[Any]) -> Iterator[Row[Any]]:
+    """As named tuples, whose fields are read in a tenth of the time that SQLAlchemy's rows take."""
+    return map(_maker(tuple(result.keys())), chain.from_iterable(result.partitions(2000)))
+
+
+@cache
+def _maker(columns: tuple[str, ...]) -> Callable[[Row[Any]], Any]:
+    return partial(tuple.__new__, namedtuple("QuickRow", columns))

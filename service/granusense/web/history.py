@@ -1,8 +1,12 @@
 """Routes for the stored history. They also serve lines and outputs that have left the configuration."""
 
+import math
 import re
+import struct
 import time
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
@@ -14,17 +18,18 @@ from granusense.errors import UserError
 from granusense.store.batches import batch_page, runs_named
 from granusense.store.database import Database
 from granusense.store.export import Format, export
-from granusense.store.pages import BEGINNING, Selection, history_page, stored_lines, stored_outputs
+from granusense.store.pages import BEGINNING, Place, Selection, history_page, stored_lines, stored_outputs
 from granusense.store.summary import batch_summary
 from granusense.store.trend import read_trend
 from granusense.store.validity import Span, longest_silence
 from granusense.store.verdicts import course_of
 from granusense.web import history_schemas as schemas
-from granusense.web.cursors import read_cursor, write_cursor
 from granusense.web.problems import find, json_response
 
 LineName = Annotated[str, Path(pattern=schemas.NO_NUL)]
 MEDIA_TYPES = {Format.CSV: "text/csv", Format.PARQUET: "application/vnd.apache.parquet"}
+
+_LAYOUT = struct.Struct(">dq")
 
 
 def history_routes(database: Database, lines: Mapping[str, LineSection]) -> APIRouter:
@@ -117,3 +122,17 @@ def history_routes(database: Database, lines: Mapping[str, LineSection]) -> APIR
         )
 
     return router
+
+
+def write_cursor(place: Place, *scope: str | None) -> str:
+    """A reader's place as text. It names its list, so that on another it is refused and skips nothing."""
+    packed = _LAYOUT.pack(*place)
+    return f"{packed.hex()}{zlib.crc32(packed + repr(scope).encode()):08x}"
+
+
+def read_cursor(cursor: str, *scope: str | None) -> Place:
+    with suppress(ValueError, struct.error):
+        place = Place(*_LAYOUT.unpack_from(bytes.fromhex(cursor)))
+        if math.isfinite(place.at) and cursor == write_cursor(place, *scope):
+            return place
+    raise UserError("cursor: it is not from this list; pass it unchanged, with the same output and batch")

@@ -2,9 +2,12 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from ipaddress import IPv6Address, IPv6Network
+from time import monotonic
 
 from fastapi import HTTPException, Request
 
@@ -12,13 +15,50 @@ from granusense.runtime.trail import Trail
 from granusense.store import passwords, users
 from granusense.store.database import Database
 from granusense.store.users import User
-from granusense.web.throttle import Throttle
+
+MOST_KEYS = 20_000
 
 MOST_FOR_A_NAME, MOST_FROM_AN_ADDRESS, WINDOW_SECONDS = 5, 20, 300
 MOST_WAITING = 16
 
 # One at a time: a hash takes 64 MiB and much of a processor, and predictions come first.
 _hashing = ThreadPoolExecutor(1, "passwords")
+
+
+@dataclass(slots=True)
+class _Window:
+    end: float
+    attempts: int = 0
+
+
+class Throttle:
+    """Allows each key `most` attempts in the `seconds` that follow its first."""
+
+    def __init__(self, most: int, seconds: float, clock: Callable[[], float] = monotonic) -> None:
+        self._most, self._seconds, self._clock = most, seconds, clock
+        self._windows: dict[str, _Window] = {}  # oldest first
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    def wait(self, key: str) -> float:
+        """Seconds until the key may try again."""
+        window = self._windows.get(key)
+        return max(window.end - self._clock(), 0) if window and window.attempts >= self._most else 0
+
+    def count(self, key: str) -> None:
+        now, windows = self._clock(), self._windows
+        while windows and windows[oldest := next(iter(windows))].end <= now:
+            del windows[oldest]
+        windows.setdefault(key, _Window(now + self._seconds)).attempts += 1
+        if len(windows) > MOST_KEYS:
+            del windows[next(iter(windows))]
+
+    def refund(self, key: str) -> None:
+        if window := self._windows.get(key):
+            window.attempts -= 1
+            if not window.attempts:
+                del self._windows[key]
 
 
 def address_of(request: Request) -> str:

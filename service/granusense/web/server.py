@@ -1,5 +1,6 @@
 """The HTTP server, as one task among the service's others."""
 
+import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import APIRouter, FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from granusense.config.http import HttpSection
 from granusense.errors import UserError
@@ -16,15 +18,18 @@ from granusense.runtime.trail import Trail
 from granusense.store.database import Database
 from granusense.web.audit import audit_routes
 from granusense.web.callers import Callers
-from granusense.web.connections import limited_to
 from granusense.web.docs import docs_routes
 from granusense.web.gate import Gate
 from granusense.web.guard import Guard
 from granusense.web.hmi.files import file_routes
 from granusense.web.logins import Logins
-from granusense.web.problems import answer_with_problems
+from granusense.web.problems import answer_with_problems, problem
 from granusense.web.session import session_routes
 from granusense.web.shortcut import Shortcut
+
+IDLE_SECONDS = 10
+# So many beyond the limit are told why they are refused. Any more would use up the process's files.
+MOST_REFUSED = 100
 
 
 def _application(http: HttpSection, routers: list[APIRouter], database: Database, trail: Trail) -> FastAPI:
@@ -104,3 +109,36 @@ class WebServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """The service handles them, because the PLC must be told before anything else stops."""
         yield
+
+
+def limited_to(most: int) -> type[asyncio.Protocol]:
+    """Keeps the number of connections within bounds."""
+    refusal = problem(503, f"{most} connections are open already; try again, or raise http.max_connections")
+    refusal.headers.update({"connection": "close", "retry-after": "1"})
+
+    class Limited(HttpToolsProtocol):
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            if len(self.connections) > most + MOST_REFUSED:
+                transport.abort()
+            elif len(self.connections) > most:
+                self.app = refusal
+            self._watch = self.loop.call_later(IDLE_SECONDS, self._close_if_idle, None)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._watch.cancel()
+            super().connection_lost(exc)
+
+        def handle_websocket_upgrade(self) -> None:
+            self._watch.cancel()
+            super().handle_websocket_upgrade()
+
+        def _close_if_idle(self, finished: object) -> None:
+            """uvicorn would wait for ever for a client that never completes its headers."""
+            if self.cycle is finished:
+                self.transport.close()
+                return
+            finished = self.cycle if self.cycle.response_complete else None
+            self._watch = self.loop.call_later(IDLE_SECONDS, self._close_if_idle, finished)
+
+    return Limited

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from granusense.chemometrics.arrays import Array, Index
-from granusense.chemometrics.outliers.batches import batch_means, rows_by_batch, thinned
-from granusense.chemometrics.outliers.reduction import reduce
-from granusense.chemometrics.outliers.significance import FEWEST_BATCHES, LEVEL, excess_p, most_outliers
+from granusense.chemometrics.outliers.batches import (
+    FEWEST_BATCHES,
+    LEVEL,
+    batch_means,
+    excess_p,
+    most_outliers,
+    reduce,
+    rows_by_batch,
+    thinned,
+)
 from granusense.chemometrics.pls import fit_pls
 from granusense.chemometrics.scaling import Scaling, centre
 from granusense.chemometrics.validation import cross_validate_pls

@@ -5,9 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from granusense.chemometrics.arrays import Array, Index, Mask
-from granusense.chemometrics.outliers.batches import batch_means, rows_by_batch
-from granusense.chemometrics.outliers.reduction import reduce
-from granusense.chemometrics.outliers.significance import FEWEST_BATCHES, LEVEL, excess_p, most_outliers
+from granusense.chemometrics.outliers.batches import (
+    FEWEST_BATCHES,
+    LEVEL,
+    batch_means,
+    excess_p,
+    most_outliers,
+    reduce,
+    rows_by_batch,
+)
 from granusense.chemometrics.scaling import Scaling
 
 # Every variance is raised by this share of a column's, since minor components are ill known.

@@ -3,8 +3,7 @@
 import numpy as np
 
 from granusense.chemometrics.arrays import Array, Index, Mask
-from granusense.chemometrics.outliers.batches import rows_by_batch
-from granusense.chemometrics.outliers.significance import FEWEST_BATCHES, LEVEL
+from granusense.chemometrics.outliers.batches import FEWEST_BATCHES, LEVEL, rows_by_batch
 
 # The cut is sought among this share of the rows: room for a quarter of the batches.
 UPPER_TAIL = 0.3

@@ -9,13 +9,10 @@ import numpy as np
 from granusense.chemometrics.arrays import Array, Index, Mask
 from granusense.chemometrics.pls import fit_pls
 from granusense.chemometrics.scaling import Scaling, centre
-from granusense.chemometrics.selection.beta import by_beta
-from granusense.chemometrics.selection.ipls import by_ipls
-from granusense.chemometrics.selection.ncsc import by_sfd_ncsc
+from granusense.chemometrics.selection.coefficients import by_beta, by_uve
+from granusense.chemometrics.selection.intervals import by_ipls, by_sfd, by_sfd_ncsc
 from granusense.chemometrics.selection.problem import Problem, Selection
 from granusense.chemometrics.selection.projection import by_vip
-from granusense.chemometrics.selection.sfd import by_sfd
-from granusense.chemometrics.selection.uve import by_uve
 
 Method = Literal["vip", "beta", "uve", "ipls", "sfd", "sfd-ncsc"]
 

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 import structlog
 
-from granusense.config.opcua import OpcuaSection
+from granusense.config.service import OpcuaSection
 from granusense.errors import UserError
 from granusense.live.events import LineState
 from granusense.opcua.pki import own_identity

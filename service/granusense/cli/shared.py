@@ -1,0 +1,65 @@
+"""What several commands share: their options, and the way to the store."""
+
+import getpass
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Option
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+ConfigFile = Annotated[Path, typer.Argument(help="The service's configuration, a TOML file.")]
+RoleName = Literal["viewer", "operator", "engineer"]
+Reason = Annotated[str | None, typer.Option(help="Why, for the audit trail.")]
+
+PANEL = "About the files"
+
+Sheet = Annotated[str | None, Option(help="Of a workbook.", rich_help_panel=PANEL)]
+Encoding = Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=PANEL)]
+Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=PANEL)]
+Dates = Annotated[Literal["day-first", "month-first"] | None, Option(rich_help_panel=PANEL)]
+TimeZone = Annotated[str | None, Option(help="Such as Europe/Berlin.", rich_help_panel=PANEL)]
+RepeatedHour = Annotated[
+    Literal["first", "second", "in-order"] | None, Option(help="When clocks go back.", rich_help_panel=PANEL)
+]
+
+
+def os_user() -> str:
+    """By user id where there is one, as anyone can set $USER."""
+    if sys.platform == "win32":
+        return f"os:{getpass.getuser()}"
+    import pwd
+
+    with suppress(KeyError):  # a container's user may have no name
+        return f"os:{pwd.getpwuid(os.getuid()).pw_name}"
+    return f"os:{os.getuid()}"
+
+
+def store_url(config: Path) -> str:
+    from granusense.config.service import Config
+    from granusense.files.settings import read_settings
+
+    return read_settings(config, Config).store
+
+
+@contextmanager
+def reading(config: Path) -> Iterator["Connection"]:
+    from granusense.store.database import existing
+
+    with closing(existing(store_url(config))) as database, database.reading() as connection:
+        yield connection
+
+
+@contextmanager
+def writing(config: Path) -> Iterator["Connection"]:
+    """Creates the store if need be, as the first user is added before the first start."""
+    from granusense.store.database import Database
+
+    with closing(Database(store_url(config))) as database, database.writing() as connection:
+        yield connection
