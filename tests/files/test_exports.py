@@ -396,6 +396,7 @@ def test_a_lab_without_a_zone_is_in_utc_only_if_nothing_else_fits(plant):
         ("wide", "Güte", "gut", "schlecht"),
         ("wide", "TT_Sts", "0", "8"),
         ("wide", "TT OK", "1", "0"),
+        ("wide", "TT.State", "OK", "Fault"),
         ("wide", "TT.Fault", "False", "True"),
         ("wide", "TT_BadPV", "0", "1"),
         ("wide", "TT_Simulated", "0", "1"),

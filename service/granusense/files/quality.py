@@ -35,7 +35,7 @@ _TERM = "qual(?:ity|ität|itaet|ité|ità)?|calidad|güte|validity|integrity|fla
 _FILLER = "is|data|value|opc|ua|da|code|detail|string|text|name|id|bits|sub"
 _ABOUT_QUALITY = re.compile(f"(?:{_FILLER})*(?:{_TERM}|{_FLAGS})(?:{_TERM}|{_FILLER})*")
 # After a tag's name, these too are about its reading.
-_ABOUT_A_TAG = re.compile(f"{_ABOUT_QUALITY.pattern}|(?:is)?(?:ok|error|fault|failed|simulated|badpv)")
+_ABOUT_A_TAG = re.compile(f"{_ABOUT_QUALITY.pattern}|(?:is)?(?:ok|state|error|fault|failed|simulated|badpv)")
 # Every column of a long export is about the reading, so that less is enough to raise a doubt.
 _SUSPECT = {
     "long": re.compile(
