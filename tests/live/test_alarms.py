@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from benchmarks import alarms as benchmark
 from granusense.config.alarms import AlarmsSection
-from granusense.config.line import LineSection
+from granusense.config.line import EndPointSection, LineSection
 from granusense.live.alarms.checks import LineChecks, link_lost
 from granusense.live.alarms.panel import Panel
 from granusense.live.choice import Choice
+from granusense.live.end_point.output import EndPoint
 from granusense.live.events import BatchRun, LineState, Output
 from granusense.model.prediction import PHASE, SPECTRUM, Cause, Prediction, Problem, Status
 
@@ -117,6 +118,22 @@ def test_one_cause_raises_one_alarm(room, fault, kind, outputs):
     assert all(output in alarm["message"] for output in outputs)
     assert "/" not in alarm["id"]
     assert [change.event for change in room.changes] == ["raise"]
+
+
+def test_an_end_point_adds_no_alarm_when_the_models_of_its_source_disagree():
+    end = {"of": "lod", "target": 2.5, "phases": ["drying"]}
+    outputs = {"lod": {"models": ["nir", "process"]}, "left": {"end_point": end}}
+    config = LineSection.model_validate(
+        {"server": "plc", "phase": "s=phase", "tags": {"air": "s=air"}, "outputs": outputs}
+    )
+    lod = Choice().choose([said("nir", 5), said("process", 7.7)], "B-1")
+    left = EndPoint(EndPointSection(**end), utc).follow(lod, None, "drying", 0)
+    assert left.prediction.cause is Cause.MODELS_DISAGREE
+    state = LineState("fbg1", "B-1", "drying", {"lod": lod, "left": left})
+    room = Room()
+    for now in range(100):
+        room.panel.observe(now, list(LineChecks(config, state, 0, room.panel.active).findings()))
+    assert room.panel.active == {"disagreement:fbg1:lod"}
 
 
 def test_one_bad_reading_does_not_cut_a_longer_delay_short(room):

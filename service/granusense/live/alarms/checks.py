@@ -142,6 +142,8 @@ class LineChecks:
 
     def _agreement(self, name: str, output: Output) -> Finding | None:
         check = identity(Kind.DISAGREEMENT, self.state.line, name)
+        if not self.config.outputs[name].models:  # an end point only passes on its source's cause
+            return None
         if output.prediction.cause is Cause.MODELS_DISAGREE:
             # A bad input that closes one model's gate may only bend another model.
             others = (o.prediction for o in self.state.outputs.values() if o.candidates and not o.batch)
