@@ -24,3 +24,9 @@ def test_a_row_alone_gives_what_it_gives_among_others(models, campaign, name):
             np.testing.assert_allclose(*np.array([prediction[6:-2], other[6:-2]], float), rtol=1e-8)
     assert {"valid", "bad_input"} <= {p.status for outputs in together for p in outputs.values()}
     np.testing.assert_array_equal(spectra, kept)
+
+
+def test_a_tag_too_large_for_a_float_is_not_put_down_to_the_spectrum(models, campaign):
+    row = pd.read_csv(campaign).iloc[0].to_dict() | {"product_temperature": 10**400}
+    [prediction] = models["lod-tags"].predict(row).values()
+    assert (prediction.cause, prediction.subject) == ("bad_value", None)

@@ -188,8 +188,10 @@ class Inputs:
             else:
                 points = self.spectrum.align(spectrum)
             return Samples(np.array(values, dtype=float) if values else _NOTHING, points)
-        except (UserError, OverflowError) as error:
+        except UserError as error:
             return Problem(Cause.BAD_VALUE, str(error), SPECTRUM)
+        except OverflowError as error:  # a tag's integer that no float can hold
+            return Problem(Cause.BAD_VALUE, str(error))
 
     def problem(self, row: Samples) -> Problem | None:
         """Why no model can use one row."""
