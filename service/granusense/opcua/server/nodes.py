@@ -8,7 +8,7 @@ from asyncua import ua
 from granusense.config.line import OutputSection
 from granusense.live.events import LineState, Output, Verdict
 from granusense.model.batch import DEVIATION
-from granusense.model.prediction import Prediction, Status
+from granusense.model.prediction import Cause, Prediction, Problem, Status
 
 NAMESPACE = "urn:granusense"
 LINE_FIELDS = ("Batch", "Phase")
@@ -79,7 +79,10 @@ class Nodes:
             await self._show_verdict(state, state.verdict)
 
     async def _show_verdict(self, state: LineState, verdict: Verdict) -> None:
-        path, unjudged = f"Lines/{state.line}/{VERDICT}", Output(Prediction(Status.NO_DATA, None), 0, {})
+        path = f"Lines/{state.line}/{VERDICT}"
+        unjudged = Output(
+            Prediction.withheld(Problem(Cause.WAITING, "no batch model gives this output")), 0, {}
+        )
         for name in state.outputs:
             if f"{path}/{name}" in self._outputs:
                 await self._show_output(f"{path}/{name}", verdict.outputs.get(name, unjudged), verdict.end)
