@@ -3,7 +3,7 @@
 import numpy as np
 
 from granusense.calibration.dataset import Dataset
-from granusense.chemometrics.arrays import Array, Index, Mask
+from granusense.chemometrics.arrays import Array, Index, Mask, runs
 from granusense.model.inputs import Runtime
 from granusense.model.movement import ANY_PHASE, STANDSTILL, Movement, Pace
 
@@ -37,7 +37,7 @@ def learn_movement(data: Dataset, phases: list[str] | None, times: Array | None)
         return Movement(STANDSTILL, paces)
     if times is None or not any(paces.values()):
         return Movement(None, paces)
-    longest = max(float(order[rows[last]] - order[rows[first]]) for first, last in _runs(still))
+    longest = max(float(order[rows[last]] - order[rows[first]]) for first, last in runs(still))
     return Movement(max(STANDSTILL, MARGIN * longest), paces)
 
 
@@ -46,9 +46,8 @@ def _paces(names: list[str], values: Array, linked: Mask) -> dict[str, Pace]:
     repeats, changes = _repeats(values) & linked[:, None], np.abs(np.diff(values, axis=0))
     # A flow that is shut off reads exactly zero for as long as it likes.
     judged = linked[:, None] & (values[:-1] != 0)
-    measured = [
-        tag for tag in range(len(names)) if _is_measured(repeats[:, tag], judged[:, tag], _runs(linked))
-    ]
+    stretches = runs(linked)
+    measured = [tag for tag in range(len(names)) if _is_measured(repeats[:, tag], judged[:, tag], stretches)]
     if len(measured) < 2:
         return {}
     steps = np.array([np.quantile(changes[linked & ~repeats[:, tag], tag], LARGE) for tag in measured])
@@ -56,7 +55,7 @@ def _paces(names: list[str], values: Array, linked: Mask) -> dict[str, Pace]:
     for place, tag in enumerate(measured):
         others = np.delete(scaled, place, axis=1)
         usual = np.quantile(np.abs(np.diff(others, axis=0))[linked].max(axis=1), LARGE)
-        holds = _runs(repeats[:, tag] & judged[:, tag])
+        holds = runs(repeats[:, tag] & judged[:, tag])
         furthest = max((np.ptp(others[first : last + 1], axis=0).max() for first, last in holds), default=0)
         paces[names[tag]] = Pace(float(steps[place]), float(MARGIN * max(1, usual, furthest)))
     return paces
@@ -73,8 +72,3 @@ def _is_measured(repeats: Mask, judged: Mask, stretches: Index) -> bool:
 def _repeats(values: Array) -> Mask:
     """The mean of a steady tag may differ in its last digit."""
     return np.isclose(values[1:], values[:-1], rtol=1e-12, atol=0)
-
-
-def _runs(linked: Mask) -> Index:
-    """The first and last row of each run of linked rows."""
-    return np.flatnonzero(np.diff(linked, prepend=False, append=False)).reshape(-1, 2)

@@ -43,9 +43,10 @@ class Rows:
 def read_rows(
     model: Model, paths: Sequence[Path], options: SpectraOptions, whole_batches: bool
 ) -> list[Rows]:
-    scans = [path for path in paths if is_instrument_file(path)]
+    is_scan = {path: is_instrument_file(path) for path in paths}  # which opens a text file
+    scans = [path for path in paths if is_scan[path]]
     parts = [_scan_rows(model, scans, options)] if scans else []
-    tables = read_tables([path for path in paths if not is_instrument_file(path)], options)
+    tables = read_tables([path for path in paths if not is_scan[path]], options)
     exports = [table for table in tables if _is_export(model, table, naming_for(model, table, options))]
     if exports:  # together, as a batch or a window may run from one day's file into the next
         parts.append(_history_rows(model, exports, naming_for(model, exports[0], options)))

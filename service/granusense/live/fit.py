@@ -57,9 +57,8 @@ def unit_misfits(inputs: Inputs, units: Mapping[str, str | None]) -> Iterator[Pr
 def server_unit_misfits(inputs: Inputs, intake: Intake) -> Iterator[Problem]:
     """A model that names no unit is held to the configured one, or else to the first that the server gave."""
     yield from unit_misfits(inputs, intake.server_units)
-    for name in (tag.source for tag in inputs.tags if tag.source in intake.server_units and not tag.unit):
-        assert name
-        unit, configured = intake.server_units[name], intake.config.tags[name].unit
+    for name in (tag.source for tag in inputs.tags if tag.source and not tag.unit):
+        unit, configured = intake.server_units.get(name), intake.config.tags[name].unit
         if units_conflict(unit, configured):
             yield _wrong_unit(name, unit, f"the configuration says {configured}")
         elif not configured and units_conflict(unit, first := intake.first_units.get(name)):

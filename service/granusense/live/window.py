@@ -10,12 +10,13 @@ from math import inf
 import numpy as np
 
 from granusense.chemometrics.arrays import Array
+from granusense.model.inputs import HUGE
 from granusense.model.prediction import SPECTRUM, Cause, Problem
 
 # Neighbouring points share some of their noise, so a step is judged on the means of so many bins.
 BINS = 64
 BANDS = 8
-# Between the bands, noise has as much variance as within them. Three times is the 99 % limit of that ratio.
+# Between the bands, noise has as much variance as within them. This leaves room for chance.
 NOISE_RATIO = 5.0
 # A band with this many times the usual variance within it, such as a detector's end, would drown the others.
 NOISY_BAND = 10.0
@@ -87,7 +88,7 @@ def _is_still(step: Array, small_step: float) -> bool:
 
 def _binned(values: Array) -> Array | None:
     """None for too few points to tell noise from a band."""
-    values = values[np.abs(values) < 1e30]
+    values = values[np.abs(values) < HUGE]
     bins = min(BINS, len(values) // BANDS * BANDS)
     if bins < 2 * BANDS:
         return None

@@ -97,10 +97,6 @@ def encode(model: AnyModel, examples: object) -> bytes:
     return _pack(kind.schema.dump_python(contents, by_alias=True))
 
 
-def encode_batch_model(model: BatchModel, examples: Sequence[Trace]) -> bytes:
-    return encode(model, tuple(examples))
-
-
 def for_samples(model: AnyModel) -> Model:
     if isinstance(model, BatchModel):
         raise UserError(f"{model.name} judges whole batches, but this needs a model of single samples")

@@ -53,7 +53,7 @@ def calibrate_batches(recipe_file: Path) -> BatchCalibration:
     )
     # These have every attribute, so that the targets are tested too.
     examples = [batch.trace for batch in fits[0].calibration.batches] if fits else traces
-    file = gsm.encode_batch_model(model, examples[:SELF_TEST_BATCHES])
+    file = gsm.encode(model, tuple(examples[:SELF_TEST_BATCHES]))
     stored = gsm.decode(file)  # every figure comes from what was really stored
     assert isinstance(stored, BatchModel)
     test = {batch.name: stored.judge(batch.trace) for batch in data.test}

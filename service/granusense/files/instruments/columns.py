@@ -22,6 +22,7 @@ FEWEST_POINTS, POINTS_JUDGED = 5, 12
 LEAST_POINT, GREATEST_POINT = 100, 30_000
 
 _NUMBER = r"[+-]?(\d+([.,]\d*)?|\.\d+)([Ee][+-]?\d+)?"
+_NUMERAL = re.compile(rf"\s*{_NUMBER}\s*")
 _ROW = re.compile(rf"\s*{_NUMBER}\s*([,;|\t]|$|\s[+-]?[.,]?\d)")  # a point, though perhaps a damaged one
 _POINT = re.compile(rf"\s*{_NUMBER}(\s*[,;|]\s*|\s+)[+-]?[.,]?\d")
 _AXIS = re.compile(
@@ -113,7 +114,7 @@ def _are_even(points: list[float]) -> bool:
 
 
 def _leading_numbers(cells: Sequence[str]) -> list[float]:
-    numerals = takewhile(re.compile(rf"\s*{_NUMBER}\s*").fullmatch, cells[:POINTS_JUDGED])
+    numerals = takewhile(_NUMERAL.fullmatch, cells[:POINTS_JUDGED])
     return [float(cell.replace(",", ".")) for cell in numerals]
 
 

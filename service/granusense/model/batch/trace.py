@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from granusense.chemometrics.arrays import Array, Mask
+from granusense.chemometrics.arrays import Array, Mask, runs
 from granusense.model.inputs import HUGE
 
 
@@ -44,8 +44,7 @@ class Trace:
         rows = self.rows_in(phase)
         values = self.values[:, tag]
         held = (values[1:] == values[:-1]) & (values[1:] != 0) & rows[1:] & rows[:-1]
-        edges = self.seconds[np.flatnonzero(np.diff(held, prepend=False, append=False))]
-        return float((edges[1::2] - edges[::2]).max(initial=0))
+        return float(np.diff(self.seconds[runs(held)]).max(initial=0))
 
     def runs_through(self, phases: Sequence[str]) -> bool:
         """In this order, going by their middle rows, so that a stray row does not count."""
