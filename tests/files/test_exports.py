@@ -1,68 +1,13 @@
 """Exports that could be misread: each gives the right value, or none."""
 
-import io
-from datetime import date, datetime, timedelta
+from datetime import date
 
 import openpyxl
-import pandas as pd
 import pytest
 
-from tests.support.commands import calibrate, predict, refusal, run, succeed, write_toml
-
-START = datetime.fromisoformat("2027-01-14 10:00")
-POINTS = ",".join(str(1100 + 5 * point) for point in range(8))
-
-
-def at(minute, form="%Y-%m-%d %H:%M:%S"):
-    return (START + timedelta(minutes=minute)).strftime(form)
-
-
-def spectrum(level):
-    return ",".join(f"{0.1 + 0.001 * level * point + 0.002 * (level * point % 3):.4f}" for point in range(8))
-
-
-class Plant:
-    def __init__(self, folder):
-        self.folder = folder
-
-    def write(self, name, header, *parts):
-        lines = [line for part in parts for line in ([part] if isinstance(part, str) else part)]
-        (self.folder / name).write_text("\n".join([header, *lines, ""]), encoding="utf-8")
-        return self.folder / name
-
-    def recipe(self, draws, batch="B1", spectra=None, **tags):
-        self.write(
-            "lab.csv", "Batch,Drawn,lod", (f"{batch},{at(m)},{1 + m / 50 + m % 3 / 100}" for m in draws)
-        )
-        return {
-            "name": "m",
-            "targets": {"lod": "%"},
-            "data": {"file": "lab.csv", "batch": "Batch", "time": "Drawn"},
-            "tags": None if spectra else {"file": "h*.csv", "columns": ["TT"]} | tags,
-            "spectrum": spectra and {"file": "s.csv", "unit": "nm", "max_age": 300} | spectra,
-            "model": {"method": "pls", "components": 1},
-            "validation": {"scheme": "loo"},
-        }
-
-    def join(self, recipe):
-        result = run("join", write_toml(self.folder / "r.toml", recipe))
-        assert result.code == 0, result.err
-        self.said, self.printed = result.err, result.out
-        return pd.read_csv(io.StringIO(result.out))
-
-    def values(self, *draws, **keys):
-        return list(self.join(self.recipe(draws, **keys))["TT"])
-
-    def refusal(self, **keys):
-        return refusal("join", write_toml(self.folder / "r.toml", self.recipe([10], **keys)))
-
-    def model(self, **keys):
-        return calibrate(self.folder, self.recipe(range(23, 90, 7), **keys))["model"]
-
-
-@pytest.fixture
-def plant(tmp_path):
-    return Plant(tmp_path)
+from tests.support.commands import calibrate, predict, refusal, succeed, write_toml
+from tests.support.exports import POINTS, START, at, spectrum
+from tests.support.exports import plant as plant
 
 
 def test_an_empty_cell_of_a_grid_is_missing_unless_said_otherwise(plant):
@@ -96,29 +41,6 @@ def test_stamps_cut_to_the_minute_give_no_value_from_after_the_draw(plant):
     plant.write("h.csv", "Timestamp,TT", (f"{at(n / 6, '%d.%m.%Y %H:%M')},{n}" for n in range(90)))
     assert plant.values(10) == []
     assert "with their seconds" in plant.said
-
-
-@pytest.mark.parametrize("header", ["QualityCode", "OPCQuality", "Status", "TT (Quality)", "TT-Quality"])
-@pytest.mark.parametrize("good", ["Good", "192.0"])
-def test_quality_headers(plant, header, good):
-    plant.write(
-        "h.csv", f"Timestamp,TT,{header}", (f"{at(m)},{m},{0 if m == 10 else good}" for m in range(30))
-    )
-    assert plant.values(9, 10) == [9]
-
-
-@pytest.mark.parametrize("header", ["Flags", "Q"])
-def test_quality_under_a_short_header(plant, header):
-    plant.write("h.csv", f"tag,time,value,{header}", (f"TT,{at(m)},{m},{192 * (m != 10)}" for m in range(30)))
-    assert plant.values(9, 10) == [9]
-    assert plant.values(9, 10, quality=header) == [9]
-    assert "no quality column" in plant.refusal(quality="absent")
-
-
-def test_a_single_table_respects_quality(plant):
-    plant.write("t.csv", "lod,TT,TT quality", "1,20,Good", "2,0,Bad", "3,22,Good")
-    recipe = {"name": "m", "targets": {"lod": "%"}, "data": {"file": "t.csv"}, "tags": {"columns": ["TT"]}}
-    assert list(plant.join(recipe)["TT"]) == [20, 22]
 
 
 @pytest.mark.parametrize("header", ["Timestamp,TT,RH Time,RH", "Time 1,TT,Time 2,RH"])
@@ -262,84 +184,6 @@ def test_ids_in_a_table_match_only_in_full(plant):
     assert "1 of 3 spectra belong" in plant.said
 
 
-def flagged(plant, shape, header, good, bad):
-    """A recipe for readings of which that of minute 10 has the `bad` cells."""
-    head, name = ("tag,time,value", "TT,") if shape == "long" else ("time,TT", "")
-    rows = [f"{name}{at(m)},{m},{bad if m == 10 else good}" for m in range(30)]
-    recipe = plant.recipe([9, 10])
-    if shape == "table":
-        plant.write("lab.csv", f"Batch,lod,Drawn,TT,{header}", (f"B1,1,{row}" for row in rows[9:11]))
-        recipe["tags"] = {"columns": ["TT"]}
-    else:
-        plant.write("h.csv", f"{head},{header}", rows)
-    return recipe
-
-
-SHAPES = pytest.mark.parametrize("shape", ["long", "wide", "table"])
-
-
-@SHAPES
-@pytest.mark.parametrize(
-    ("header", "good", "bad"),
-    [
-        ("IsGood", "1", "0"),
-        ("IsBad", "FALSE", "TRUE"),
-        ("Forced", "", "x"),
-        ("Good,Questionable,Substituted", "True,False,False", "True,False,True"),
-        ("Quality,Questionable", "Good,0", "Good,1"),
-        ("Quality,OPCQuality", "0,192", "1,0"),
-        ("Quality,Status", "Good,Running", "Bad,Stopped"),
-    ],
-)
-def test_flagged_readings_are_missing(plant, shape, header, good, bad):
-    assert list(plant.join(flagged(plant, shape, header, good, bad))["TT"]) == [9]
-
-
-@pytest.mark.parametrize("shape", ["wide", "table"])
-@pytest.mark.parametrize(("word", "good", "bad"), [("_Q", 192, 216), (".IsBad", 0, 1), (" Good", 1, 0)])
-def test_a_tags_own_flag_spoils_only_that_tag(plant, shape, word, good, bad):
-    assert list(plant.join(flagged(plant, shape, f"TT{word}", good, bad))["TT"]) == [9]
-    assert list(plant.join(flagged(plant, shape, f"RH,RH{word}", f"1,{good}", f"1,{bad}"))["TT"]) == [9, 10]
-
-
-@SHAPES
-@pytest.mark.parametrize(
-    ("header", "good", "bad"),
-    [
-        ("Flags", "0", "4"),
-        ("State", "OK", "Suspect"),
-        ("StatusCode", "0", "2147483648"),
-        ("Qualité", "A", "B"),
-    ],
-)
-def test_unclear_quality_is_asked_about(plant, shape, header, good, bad):
-    recipe = flagged(plant, shape, header, good, bad)
-    if (shape, header) != ("long", "StatusCode"):
-        assert f'tags.quality = "{header}"' in refusal("join", write_toml(plant.folder / "r.toml", recipe))
-    recipe["tags"] |= {"quality": header, "good_quality": [good]}
-    assert list(plant.join(recipe)["TT"]) == [9]
-    recipe["tags"] |= {"quality": []}
-    assert list(plant.join(recipe)["TT"]) == [9, 10]
-
-
-@pytest.mark.parametrize("shape", ["wide", "table"])
-@pytest.mark.parametrize(
-    ("header", "usual", "other"),
-    [
-        ("Status", "Running", "Stopped"),
-        ("Machine status", "OK", "Alarm"),
-        ("validation", "0", "1"),
-        ("Spray flag", "0", "1"),
-        ("Q", "900", "1200"),
-        ("Speed", "192", "190"),
-        ("Other", "1", "Bad"),
-        ("Flags", "0", "0"),
-    ],
-)
-def test_other_columns_are_no_quality(plant, shape, header, usual, other):
-    assert list(plant.join(flagged(plant, shape, header, usual, other))["TT"]) == [9, 10]
-
-
 def test_a_long_export_asks_for_each_column_that_it_cannot_tell(plant):
     rows = (f"TT,{at(m)},{at(99)},{m},{'n' if m == 10 else 'j'}" for m in range(30))
     plant.write("h.csv", "Messstelle,Erfasst,Exportiert,Istwert,Prüfung", rows)
@@ -386,39 +230,6 @@ def test_a_lab_without_a_zone_is_in_utc_only_if_nothing_else_fits(plant):
 
 
 @pytest.mark.parametrize(
-    ("shape", "header", "good", "bad"),
-    [
-        ("wide", "Status", "0", "1"),
-        ("wide", "Status", "0", "-253"),
-        ("wide", "Status", "OK", "Fault"),
-        ("wide", "Status", "Normal", "Sensor failure"),
-        ("wide", "Sts_00", "", "U"),
-        ("wide", "Güte", "gut", "schlecht"),
-        ("wide", "TT_Sts", "0", "8"),
-        ("wide", "TT OK", "1", "0"),
-        ("wide", "TT.State", "OK", "Fault"),
-        ("wide", "TT.Fault", "False", "True"),
-        ("wide", "TT_BadPV", "0", "1"),
-        ("wide", "TT_Simulated", "0", "1"),
-        ("table", "TT_Error", "0", "1"),
-        ("long", "State", "OK", "Fault"),
-        ("long", "Gültig", "1", "0"),
-        ("long", "Severity", "NO_ALARM", "INVALID"),
-    ],
-)
-def test_a_status_or_fault_that_may_be_the_readings_is_asked_about(plant, shape, header, good, bad):
-    recipe = flagged(plant, shape, header, good, bad)
-    assert f'tags.quality = "{header}"' in refusal("join", write_toml(plant.folder / "r.toml", recipe))
-    recipe["tags"] |= {"quality": header, "good_quality": [good]}
-    assert list(plant.join(recipe)["TT"]) == [9]
-
-
-def test_a_misspelt_quality_column_is_refused_in_a_wide_export(plant):
-    flagged(plant, "wide", "Prüfung", "j", "n")
-    assert 'no quality column "Prufung"' in plant.refusal(quality_column="Prufung", good_quality=["j"])
-
-
-@pytest.mark.parametrize(
     ("header", "expected"),
     [
         ("Time UTC + 2", 130),
@@ -454,8 +265,3 @@ def test_one_tags_percent_cells_say_nothing_about_anothers_in_a_long_export(plan
     rows = (f"TT,{at(m)},{m}.5%\nP,{at(m)},0.01" for m in range(30))
     plant.write("h.csv", "tag,time,value", rows)
     assert plant.values(10, columns=["TT", "P"]) == [10.5]
-
-
-@pytest.mark.parametrize("header", ["Comment", "Notes", "Bemerkung"])
-def test_a_lab_sheets_remark_is_no_quality(plant, header):
-    assert list(plant.join(flagged(plant, "table", header, "", "bad seal on the jar"))["TT"]) == [9, 10]
